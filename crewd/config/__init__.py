@@ -1,0 +1,1 @@
+"""Settings, added repos and build secrets."""

@@ -1,0 +1,98 @@
+"""Every setting, with its type and default. `docs/settings.md` is tested against this file."""
+
+import os
+from typing import Annotated, Literal, get_args
+
+from msgspec import Meta, Struct
+
+RunnerName = Literal["auto", "bubblewrap", "landlock", "safehouse", "sdx", "none"]
+RUNNER_NAMES: tuple[str, ...] = get_args(RunnerName)
+Names = tuple[str, ...]
+
+
+class Duration(float):
+    """Seconds, written like "30m"."""
+
+
+class Hooks(Struct, frozen=True):
+    prepare_worktree: str = ""
+
+
+class Prepare(Struct, frozen=True):
+    timeout: Duration = Duration(900)
+    copy: Names = (".env", ".env.local", "*/.env*", "*/*/.env*")
+    env: Names = ()
+    skip_branches: Names = ()
+    warm: bool = False
+    warm_spares: Annotated[int, Meta(ge=1, le=16)] = 1
+    warm_inputs: Names = ()
+    warm_after: str = ""
+    warm_min_free_gb: Annotated[float, Meta(ge=0)] = 2
+
+
+class Sandbox(Struct, frozen=True):
+    read: Names = ()
+    write: Names = ()
+    network: bool = True
+    name: str = "groundcrew-claude"
+
+
+class Gc(Struct, frozen=True):
+    auto: bool = True
+    interval: Duration = Duration(300)
+    activity_window: Duration = Duration(1800)
+    fetch: bool = True
+    keep_trash: Duration = Duration(30 * 86400)
+    protect: Names = ()
+    empty_after: Duration | None = None
+    strip_after: Duration | None = None
+    shelve_after: Duration | None = None
+
+    def __post_init__(self) -> None:
+        if self.interval < 0.1:
+            raise ValueError('interval is too short; "1s" is the least that makes sense')
+
+
+class Defaults(Struct, frozen=True, kw_only=True):
+    runner: RunnerName = "auto"
+    worktree_roots: Names = ()
+    workdir: str = ""
+    base: str = ""
+    build_secrets: Names = ("NPM_TOKEN", "BUF_TOKEN")
+    pre_launch_env: Names = ()
+    hooks: Hooks = Hooks()
+    prepare: Prepare = Prepare()
+    sandbox: Sandbox = Sandbox()
+    gc: Gc = Gc()
+
+    def __post_init__(self) -> None:
+        if os.path.isabs(self.workdir) or ".." in self.workdir.split("/"):
+            raise ValueError("workdir must be a relative path without '..'")
+
+
+class RepoSettings(Defaults, frozen=True, kw_only=True):
+    path: str
+    unsandboxed_hooks: Hooks = Hooks()
+
+    def expand(self, path: str) -> str:
+        """`{repo}` is the repo's path at the start of `path`, and its folder's name anywhere else."""
+        path = self.path + path.removeprefix("{repo}") if path.startswith("{repo}") else os.path.expanduser(path)
+        return os.path.normpath(os.path.join(self.path, path.replace("{repo}", os.path.basename(self.path))))
+
+    def roots(self) -> list[str]:
+        """The managed roots as configured, links unresolved."""
+        return [self.expand(root) for root in (".claude/worktrees", *self.worktree_roots)]
+
+
+class HookFiles(Struct, frozen=True):
+    global_file: str = ""
+    project_file: str = ".crewd/conditional-hooks.json"
+
+
+class Settings(Struct, frozen=True):
+    version: Literal[1] = 1
+    project_dir: str = ""
+    max_hooks: Annotated[int, Meta(ge=1, le=64)] = 4
+    conditional_hooks: HookFiles = HookFiles()
+    defaults: Defaults = Defaults()
+    repos: tuple[RepoSettings, ...] = ()

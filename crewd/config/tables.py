@@ -1,0 +1,90 @@
+"""From TOML text to typed settings, with errors that name the file and the key."""
+
+import difflib
+import functools
+import re
+import tomllib
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+import msgspec
+
+from crewd import documents, text
+from crewd.config.schema import RUNNER_NAMES, Duration
+from crewd.errors import UsageError
+
+Table = dict[str, Any]
+_Shape = TypeVar("_Shape", bound=msgspec.Struct)
+_LONG_KEY = re.compile(
+    rf"""^[ \t\[]*(?:(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+){{{documents.MAX_DEPTH}}}""", re.M
+)
+
+
+def read(path: str) -> Table:
+    content = documents.read_text(path) or ""
+    try:
+        if _LONG_KEY.search(content):  # tomllib's cost is quadratic in a key's length
+            raise RecursionError
+        return tomllib.loads(content)
+    except RecursionError:
+        raise UsageError(f"{path} is nested deeper than the limit of {documents.MAX_DEPTH} levels") from None
+    except ValueError as error:
+        raise UsageError(f"{path} is not valid TOML: {error}") from None
+
+
+@functools.cache
+def keys(shape: type[msgspec.Struct]) -> tuple[str, ...]:
+    """Every dotted key that `shape` takes."""
+    found: list[str] = []
+    for field in msgspec.structs.fields(shape):
+        nested = isinstance(field.default, msgspec.Struct)
+        found += [f"{field.name}.{key}" for key in keys(field.type)] if nested else [field.name]
+    return tuple(found)
+
+
+def _leaves(table: Table, known: tuple[str, ...], prefix: str = "") -> Iterator[tuple[str, object]]:
+    for name, value in table.items():
+        if isinstance(value, dict) and prefix + name not in known and prefix.count(".") < 3:
+            yield from _leaves(value, known, f"{prefix}{name}.")
+        else:
+            yield prefix + (f'"{name}"' if "." in name else name), value
+
+
+def _duration(kind: type, value: object) -> Duration:
+    if not isinstance(value, str):
+        raise TypeError('Expected a duration in quotes, like "30m"')
+    return Duration(text.parse_duration(value))
+
+
+def convert(table: Table, shape: type[_Shape], source: str) -> _Shape:
+    known = keys(shape)
+    for key, value in _leaves(table, known):
+        if key.startswith("defaults.unsandboxed_hooks"):
+            raise UsageError(f"{source}: unsandboxed_hooks is not allowed in [defaults]", "move it to a repo's entry")
+        if key not in known and not any(name.startswith(f"{key}.") for name in known):
+            nearest = difflib.get_close_matches(key[:80], known, n=1, cutoff=0)[0]
+            raise UsageError(f"{source}: unknown key {key[:80]}", f"did you mean {nearest}?")
+        if any(isinstance(item, str) and "\0" in item for item in (value if isinstance(value, list) else [value])):
+            raise UsageError(f"{source}: {key} holds a NUL character")
+    try:
+        return msgspec.convert(table, shape, dec_hook=_duration)
+    except msgspec.ValidationError as error:
+        cause, _, key = str(error).partition(" - at `$.")
+        hint = f"choose one of {', '.join(RUNNER_NAMES)}" if key.endswith("runner`") else ""
+        raise UsageError(": ".join(filter(None, [source, key.rstrip("`"), cause[:200]])), hint) from None
+
+
+def merged(*tables: Table) -> Table:
+    """Later tables win, key by key."""
+    result: Table = {}
+    for table in tables:
+        for key, value in table.items():
+            both = isinstance(value, dict) and isinstance(result.get(key), dict)
+            result[key] = merged(result[key], value) if both else value
+    return result
+
+
+def from_flags(prepare: str | None, runner: str | None) -> Table:
+    return ({} if prepare is None else {"hooks": {"prepare_worktree": prepare}}) | (
+        {"runner": runner} if runner else {}
+    )

@@ -1,0 +1,66 @@
+"""Where crewd keeps things. On the client's hot path, so it imports only `os`."""
+
+import os
+
+
+def home() -> str:
+    return os.path.expanduser("~")
+
+
+def xdg(variable: str, default: str) -> str:
+    value = os.environ.get(variable, "")
+    return value if os.path.isabs(value) else os.path.join(home(), default)
+
+
+def _crewd_home(*parts: str) -> str:
+    value = os.environ.get("CREWD_HOME")
+    return os.path.join(os.path.abspath(os.path.expanduser(value)), *parts) if value else ""
+
+
+def config(*parts: str) -> str:
+    return os.path.join(_crewd_home() or os.path.join(xdg("XDG_CONFIG_HOME", ".config"), "crewd"), *parts)
+
+
+def state(*parts: str) -> str:
+    return os.path.join(_crewd_home("state") or os.path.join(xdg("XDG_STATE_HOME", ".local/state"), "crewd"), *parts)
+
+
+def runtime(*parts: str) -> str:
+    # No XDG variable counts here: shells, cron and service managers disagree about them.
+    return os.path.join(_crewd_home("run") or os.path.join(home(), ".local/state/crewd/run"), *parts)
+
+
+def claude(*parts: str) -> str:
+    return os.path.join(xdg("CLAUDE_CONFIG_DIR", ".claude"), *parts)
+
+
+def event_log() -> str:
+    return state("logs", "crewd.log")
+
+
+def hook_log(worktree_path: str) -> str:
+    return state("logs", "hooks", f"{slug(worktree_path)}.log")
+
+
+def digest(text: str) -> str:
+    import hashlib
+
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:12]
+
+
+def slug(path: str) -> str:
+    """A file name for `path` that people can recognise and that no other path gets."""
+    name = "".join(c if c.isascii() and c.isalnum() else "-" for c in os.path.basename(path))
+    return f"{name.strip('-')[:40] or 'repo'}-{digest(path)}"
+
+
+def within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def make_private(folder: str) -> str:
+    """Create `folder` and any missing parents, readable by this user alone."""
+    if not os.path.isdir(folder):
+        make_private(os.path.dirname(folder))
+        os.makedirs(folder, 0o700, exist_ok=True)
+    return folder

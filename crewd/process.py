@@ -1,0 +1,134 @@
+"""The one place that starts processes."""
+
+import contextlib
+import fcntl
+import marshal
+import os
+import selectors
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+
+from msgspec import Struct, structs
+
+from crewd import text
+from crewd.errors import CrewdError
+
+SHELL = ("/bin/sh", "-c")
+_PACKAGE_PARENT = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+_SUPERVISOR = "import sys; sys.path.append(sys.argv[1]); from crewd.supervisor import main; sys.exit(main())"
+_TICK = 0.05
+
+Sink = Callable[[bytes], object]
+
+
+class Launch(Struct, frozen=True):
+    argv: Sequence[str]
+    env: Mapping[str, str]
+    cwd: str
+    confinement: tuple[int, list[str], list[str], bool, bool] | None = None
+    """Arguments for `crewd.system.confine.apply`."""
+    linger: bool = False
+    """Whether what it started in the background may outlive it."""
+    nice: int = 0
+
+
+def program(name: str) -> str:
+    if found := shutil.which(name):
+        return os.path.abspath(found)
+    raise CrewdError(f"{name} is not installed, or is not on PATH")
+
+
+def start(
+    argv: Sequence[str], env: Mapping[str, str] | None = None, cwd: str = "/", keep_fds: Sequence[int] = ()
+) -> subprocess.Popen[bytes]:
+    # Its own session: no terminal to prompt on, and one group to kill.
+    pipe = subprocess.PIPE
+    try:
+        return subprocess.Popen(
+            argv, stdin=pipe, stdout=pipe, stderr=pipe, env=env, cwd=cwd, start_new_session=True, pass_fds=keep_fds
+        )
+    except OSError as error:
+        raise CrewdError(f"cannot run {argv[0]}: {error}") from None
+
+
+def kill(child: subprocess.Popen[bytes]) -> None:
+    if child.poll() is None:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(child.pid, signal.SIGKILL)
+
+
+def run(
+    argv: Sequence[str], stdin: bytes = b"", env: Mapping[str, str] | None = None, cwd: str = "/", timeout: float = 60
+) -> subprocess.CompletedProcess[bytes]:
+    """Run a trusted program to its end."""
+    with start(argv, env, cwd) as child:
+        try:
+            output, errors = child.communicate(stdin, timeout)
+        except subprocess.TimeoutExpired:
+            kill(child)
+            raise CrewdError(f"{os.path.basename(argv[0])} gave no answer in {text.span(timeout)}") from None
+    return subprocess.CompletedProcess(argv, child.returncode, output, errors)
+
+
+def supervise(
+    launch: Launch,
+    timeout: float,
+    output: Sink,
+    errors: Sink | None = None,
+    cancel: threading.Event | None = None,
+    lock_file: str | None = None,
+) -> str | None:
+    """Run something that may misbehave. Returns how it failed, or None.
+
+    `lock_file` is held until the whole process tree has gone, even if this process dies first.
+    """
+    cancel = cancel or threading.Event()
+    deadline = time.monotonic() + timeout
+
+    def interruption() -> str | None:
+        if cancel.is_set():
+            return "was cancelled"
+        return f"timed out after {text.span(timeout)}" if time.monotonic() > deadline else None
+
+    with contextlib.ExitStack() as stack:
+        held = [stack.enter_context(open(lock_file, "ab")).fileno()] if lock_file else []
+        while not all(map(try_lock, held)) and not interruption():
+            cancel.wait(_TICK)
+        if failure := interruption():
+            return failure
+        argv = [sys.executable, "-I", "-S", "-c", _SUPERVISOR, _PACKAGE_PARENT]
+        child = stack.enter_context(start(argv, {"LC_ALL": "C.UTF-8"}, keep_fds=held))
+        assert child.stdin and child.stdout and child.stderr
+        order = {"argv": list(launch.argv), "env": dict(launch.env), "lock": max(held, default=0)}
+        child.stdin.write(marshal.dumps(structs.asdict(launch) | order))
+        child.stdin.flush()
+        selector = stack.enter_context(selectors.DefaultSelector())
+        selector.register(child.stdout, selectors.EVENT_READ, output)
+        selector.register(child.stderr, selectors.EVENT_READ, errors or output)
+        while selector.get_map():
+            # Something left running may keep the pipes open, so the end is the exit and one last read.
+            ended = child.poll() is not None
+            for key, _ in selector.select(0 if ended else _TICK):
+                if chunk := os.read(key.fd, 1 << 17):
+                    key.data(chunk)
+                else:
+                    selector.unregister(key.fileobj)
+            if ended:
+                break
+            if not failure and (failure := interruption()):
+                child.stdin.close()
+        code = child.wait()
+    return failure or (f"exited with status {code}" if code else None)
+
+
+def try_lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

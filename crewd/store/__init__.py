@@ -1,0 +1,1 @@
+"""What crewd remembers between runs."""

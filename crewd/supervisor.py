@@ -1,0 +1,81 @@
+"""The parent of every hook. It ends the hook's whole process tree when its own stdin closes.
+
+The daemon holds the other end of that pipe, so a timeout, a cancellation and a killed daemon all look the same here.
+It starts before each hook, so it imports as little as it can.
+"""
+
+import _signal  # type: ignore[import-not-found]  # `signal` would pull in `enum`
+import marshal
+import os
+import select
+import sys
+import time
+
+from crewd import system
+
+_GRACE = 2.0
+
+
+def main() -> int:
+    system.adopt_orphans()
+    try:
+        launch = marshal.load(sys.stdin.buffer)
+    except EOFError:
+        return 0
+    if launch["confinement"]:
+        from crewd.system import confine
+    woken, wake = os.pipe()
+    os.set_blocking(wake, False)
+    _signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+    for number in _signal.SIGCHLD, _signal.SIGTERM:
+        _signal.signal(number, lambda *_: None)
+    hook = os.fork()
+    if hook == 0:
+        try:
+            os.setsid()
+            os.closerange(3, launch["lock"] + 1)
+            os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+            os.chdir(launch["cwd"])
+            os.nice(launch["nice"])
+            for number in _signal.SIGPIPE, _signal.SIGXFSZ:  # Python ignores these, and exec would pass that on
+                _signal.signal(number, _signal.SIG_DFL)
+            if launch["confinement"]:
+                confine.apply(*launch["confinement"])
+            os.execve(launch["argv"][0], launch["argv"], launch["env"])
+        except Exception as error:
+            print(f"crewd: cannot start {launch['argv'][0]}: {error}", file=sys.stderr, flush=True)
+        os._exit(127)
+    code = None
+    while code is None and 0 not in select.select([0, woken], [], [])[0] and _signal.SIGTERM not in os.read(woken, 99):
+        code = _reap()[0].get(hook)
+    if code is None or not launch["linger"]:
+        _end_tree(hook)
+    return 143 if code is None else code if code >= 0 else 128 - code
+
+
+def _reap() -> tuple[dict[int, int], bool]:
+    """Exit codes of the children that have ended, and whether any child is left."""
+    codes: dict[int, int] = {}
+    try:
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            codes[ended[0]] = os.waitstatus_to_exitcode(ended[1])
+    except ChildProcessError:
+        return codes, False
+    return codes, True
+
+
+def _send(number: int, pids: list[int]) -> None:
+    for pid in pids:
+        try:
+            os.kill(pid, number)
+        except OSError:
+            continue
+
+
+def _end_tree(group: int) -> None:
+    _send(_signal.SIGTERM, [*(system.descendants() if _reap()[1] else []), -group])
+    began = time.monotonic()
+    while _reap()[1] and time.monotonic() - began < 5 * _GRACE:
+        if time.monotonic() - began > _GRACE:
+            _send(_signal.SIGKILL, [*system.descendants(), -group])
+        time.sleep(0.005)

@@ -1,0 +1,18 @@
+"""The seam between Linux and macOS: every call that differs has a twin in each module."""
+
+import sys
+
+if sys.platform == "darwin":
+    from crewd.system import macos as _this
+else:
+    from crewd.system import linux as _this
+
+CLONE_TREE = _this.CLONE_TREE
+adopt_orphans = _this.adopt_orphans
+create_whole = _this.create_whole
+descendants = _this.descendants
+is_alive = _this.is_alive
+mount_points = _this.mount_points
+paths_in_use = _this.paths_in_use
+peer_uid = _this.peer_uid
+socket_address = _this.socket_address

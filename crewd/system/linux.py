@@ -1,0 +1,130 @@
+"""Linux's side of the seam. Imported on the client's hot path, so heavy imports wait."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import socket
+    from collections.abc import Iterator
+
+assert sys.platform == "linux"
+
+CLONE_TREE = ("cp", "-a", "--reflink=always", "--")
+_PR_SET_CHILD_SUBREAPER = 36
+_STATE, _PARENT, _START = 0, 1, 19
+
+
+def socket_address(folder: str, name: str) -> str:
+    path = os.path.join(folder, name)
+    if len(os.fsencode(path)) < 108:
+        return path
+    return f"/proc/self/fd/{os.open(folder, os.O_PATH)}/{name}"
+
+
+def peer_uid(connection: socket.socket) -> int:
+    import socket
+
+    return int.from_bytes(connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)[4:8], sys.byteorder)
+
+
+def _pids() -> list[int]:
+    return [int(name) for name in os.listdir("/proc") if name.isdigit()]
+
+
+def _read(pid: int, name: str) -> bytes:
+    try:
+        with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
+            return file.read(8192)
+    except OSError:
+        return b""
+
+
+def _stat(pid: int) -> list[bytes]:
+    return _read(pid, "stat").rpartition(b")")[2].split()
+
+
+def is_alive(pid: int, start: str | None) -> bool:
+    """False only when the process that had this id and start time is provably gone."""
+    fields = _stat(pid)
+    if not fields and _exists(pid):
+        return True
+    running = bool(fields) and fields[_STATE] != b"Z"
+    if start is None or not start.isdigit():
+        return running
+    if fields and fields[_START] == start.encode():
+        return running
+    # An agent in a container wrote down the id that it has in there.
+    return any(_stat(other)[_START : _START + 1] == [start.encode()] and pid in _inner_ids(other) for other in _pids())
+
+
+def _exists(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except PermissionError:
+        return True
+    except (ProcessLookupError, OverflowError):
+        return False
+    return True
+
+
+def _inner_ids(pid: int) -> list[int]:
+    return [int(n) for n in _read(pid, "status").partition(b"NSpid:")[2].partition(b"\n")[0].split()[1:]]
+
+
+def paths_in_use() -> Iterator[tuple[int, str]]:
+    """Every other process's working directory, program and open files, as far as we may look."""
+    for pid in _pids():
+        if pid == os.getpid():
+            continue
+        try:
+            yield pid, os.readlink(f"/proc/{pid}/cwd")
+            links = ["exe", *(f"fd/{number}" for number in os.listdir(f"/proc/{pid}/fd"))]
+        except OSError:
+            continue
+        for link in links:
+            try:
+                yield pid, os.readlink(f"/proc/{pid}/{link}")
+            except OSError:
+                continue
+
+
+def adopt_orphans() -> None:
+    """Keep daemonised grandchildren below this process, where `descendants` finds them."""
+    import ctypes
+
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def descendants() -> list[int]:
+    children: dict[int, list[int]] = {}
+    for pid in _pids():
+        if fields := _stat(pid):
+            children.setdefault(int(fields[_PARENT]), []).append(pid)
+    found = children.pop(os.getpid(), [])
+    for pid in found:
+        found += children.pop(pid, [])
+    return found
+
+
+def mount_points() -> set[str]:
+    with open("/proc/self/mounts", "rb") as mounts:
+        return {os.fsdecode(line.split(b" ")[1].decode("unicode_escape").encode("latin-1")) for line in mounts}
+
+
+def create_whole(folder_fd: int, name: str, source_fd: int, mode: int) -> None:
+    """Copy into a new file that appears complete or not at all. An existing name is an error."""
+    from crewd.system import portable
+
+    try:
+        draft = os.open(".", os.O_TMPFILE | os.O_WRONLY, 0o600, dir_fd=folder_fd)
+    except OSError:  # NFS and most FUSE filesystems have no unnamed files
+        portable.create_exclusive(folder_fd, name, source_fd, mode)
+        return
+    try:
+        portable.fill(draft, source_fd, mode)
+        os.link(f"/proc/self/fd/{draft}", name, dst_dir_fd=folder_fd)
+    finally:
+        os.close(draft)
