@@ -1,0 +1,1 @@
+"""Reading repos, and proving what has merged."""

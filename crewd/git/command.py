@@ -1,0 +1,72 @@
+"""Running git so that it leaves no mark, starts no hook and stays off the network."""
+
+import functools
+import os
+from collections.abc import Iterable, Mapping
+
+from crewd import process, text
+from crewd.errors import GitError
+
+OLDEST_VERSION = (2, 32)
+_SETTINGS = (
+    "core.fsmonitor=",
+    "core.hooksPath=/dev/null",
+    "gc.auto=0",
+    "maintenance.auto=false",
+    "log.showSignature=0",
+)
+_KEPT_VARIABLES = ("GIT_CONFIG_", "GIT_SSH", "GIT_SSL_", "GIT_EXEC_PATH", "GIT_PROXY_", "GIT_HTTP_")
+_ALWAYS = {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0", "GIT_NO_REPLACE_OBJECTS": "1", "GIT_TERMINAL_PROMPT": "0"}
+_OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""}
+_NO_PROMPTS = {"GIT_ASKPASS": "", "SSH_ASKPASS_REQUIRE": "never", "SSH_ASKPASS": "false", "GCM_INTERACTIVE": "never"}
+
+
+@functools.cache
+def _program() -> str:
+    return process.program("git")
+
+
+def argv(git_dir: str, *args: str) -> list[str]:
+    # An explicit directory, since a hook may have rewritten the worktree's `.git` file.
+    return [_program(), f"--git-dir={git_dir}", *(part for item in _SETTINGS for part in ("-c", item)), *args]
+
+
+def environment(*, online: bool = False) -> dict[str, str]:
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith(_KEPT_VARIABLES)}
+    return inherited | _ALWAYS | _NO_PROMPTS | ({} if online else _OFFLINE)
+
+
+def git(
+    git_dir: str,
+    *args: str,
+    tree: str | None = None,
+    stdin: str = "",
+    ok: tuple[int, ...] = (0,),
+    env: Mapping[str, str] | None = None,
+    online: bool = False,
+    timeout: float = 300,
+) -> str:
+    command = argv(git_dir, *([f"--work-tree={tree}"] if tree else []), *args)
+    done = process.run(command, os.fsencode(stdin), {**environment(online=online), **(env or {})}, tree or "/", timeout)
+    if done.returncode not in ok:
+        name = next(arg for arg in args if arg[0] != "-" and "=" not in arg)
+        raise GitError(f"git {name} failed: {complaint(done.stderr)}")
+    return os.fsdecode(done.stdout)
+
+
+def complaint(errors: bytes) -> str:
+    lines = text.output_lines(errors) or ["it gave no reason"]
+    return text.without_logins(next((line for line in lines if line.startswith(("fatal", "error"))), lines[-1]))[:300]
+
+
+def lines(items: Iterable[str], end: str = "\n") -> str:
+    return "".join(item + end for item in items)
+
+
+def fields(output: str, end: str = "\0") -> list[str]:
+    """Records that each end in `end`. `splitlines` would also cut at characters that names may hold."""
+    return output.split(end)[:-1]
+
+
+def version() -> tuple[int, ...]:
+    return tuple(int(part) for part in git("/", "version").split()[2].split(".")[:2])

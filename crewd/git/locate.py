@@ -1,0 +1,58 @@
+"""Finding a repo and its checkouts from a path, without running git."""
+
+import os
+
+from crewd import documents
+from crewd.errors import UsageError
+from crewd.model import Repo
+
+
+def pointer(file: str, prefix: str = "") -> str | None:
+    """The path in one of git's one-line files, which may be relative to the file's folder."""
+    try:
+        content = os.fsdecode(documents.read_bytes(file, 8192) or b"").removesuffix("\n").removesuffix("\r")
+    except UsageError:
+        return None
+    if not content.startswith(prefix) or content == prefix or "\0" in content:
+        return None
+    return os.path.normpath(os.path.join(os.path.dirname(file), content.removeprefix(prefix)))
+
+
+def git_dir_of(top: str) -> str | None:
+    dot_git = os.path.join(top, ".git")
+    for candidate in dot_git, pointer(dot_git, "gitdir: "), top:
+        if candidate and os.path.isfile(f"{candidate}/HEAD") and os.path.isdir(f"{_common_of(candidate)}/objects"):
+            return os.path.realpath(candidate)
+    return None
+
+
+def _common_of(git_dir: str) -> str:
+    return os.path.realpath(pointer(os.path.join(git_dir, "commondir")) or git_dir)
+
+
+def repo_at(top: str) -> Repo:
+    git_dir = git_dir_of(top)
+    if git_dir is None:
+        raise UsageError(f"{top} is not a git repository" if os.path.isdir(top) else f"{top} does not exist")
+    common = _common_of(git_dir)
+    if git_dir == common != top:
+        return Repo(top, common)
+    parent = os.path.dirname(common)
+    return Repo(parent if git_dir_of(parent) == common else common, common)
+
+
+def checkout_around(path: str) -> str | None:
+    """The top folder of the checkout, or bare repo, that holds `path`."""
+    folder = os.path.realpath(path)
+    while not git_dir_of(folder):
+        if folder == "/":
+            return None
+        folder = os.path.dirname(folder)
+    return folder
+
+
+def repo_around(path: str) -> Repo:
+    top = checkout_around(path) if os.path.exists(path) else None
+    if top is None:
+        raise UsageError(f"{path} is not in a git repository" if os.path.exists(path) else f"{path} does not exist")
+    return repo_at(top)

@@ -1,0 +1,127 @@
+"""Refs, config and blobs: in process through libgit2, or through git where libgit2 cannot read the repo."""
+
+import contextlib
+import os
+import subprocess
+import threading
+from collections.abc import Iterator
+from typing import Protocol
+
+import pygit2
+from pygit2.enums import RepositoryOpenFlag
+
+from crewd import process
+from crewd.errors import GitError
+from crewd.git import command
+from crewd.git.command import fields, git
+from crewd.model import Repo
+
+_BATCH_SECONDS = 120
+pygit2.settings.enable_caching(False)
+pygit2.settings.enable_strict_hash_verification(False)
+
+
+class Reader(Protocol):
+    config: dict[str, str]
+
+    def resolve(self, ref: str) -> str | None: ...
+
+    def symbolic(self, ref: str) -> str | None:
+        """The ref that `ref` points at, if it is symbolic."""
+
+    def blob(self, oid: str) -> bytes: ...
+
+    def close(self) -> None: ...
+
+
+def _missing(oid: str) -> GitError:
+    return GitError(f"object {oid[:10]} has not been fetched")
+
+
+class _Libgit2Reader:
+    def __init__(self, repo: Repo) -> None:
+        self._common = repo.common
+        # Opened at the common directory: from a linked worktree, libgit2 trips over shallow repos.
+        self._repo = pygit2.Repository(repo.common, RepositoryOpenFlag.NO_SEARCH | RepositoryOpenFlag.BARE)
+        self.config = {entry.name: entry.value or "" for entry in self._repo.config}
+        if self.config.get("extensions.objectformat", "sha1") != "sha1" or "extensions.refstorage" in self.config:
+            raise ValueError("a format that libgit2 may misread")
+
+    def resolve(self, ref: str) -> str | None:
+        try:
+            return str(self._repo.lookup_reference(ref).resolve().target)
+        except UnicodeError:
+            return git(self._common, "rev-parse", "-q", "--verify", ref, ok=(0, 1)).strip() or None
+        except (KeyError, ValueError, OSError, pygit2.GitError):
+            return None
+
+    def symbolic(self, ref: str) -> str | None:
+        try:
+            target = self._repo.lookup_reference(ref).raw_target
+        except (KeyError, ValueError, OSError, pygit2.GitError):
+            return None
+        return os.fsdecode(target) if isinstance(target, bytes) else None
+
+    def blob(self, oid: str) -> bytes:
+        try:
+            return self._repo.odb.read(oid)[1]
+        except (KeyError, pygit2.GitError):
+            raise _missing(oid) from None
+
+    def close(self) -> None:
+        self._repo.free()
+
+
+class _GitReader:
+    def __init__(self, repo: Repo, online: bool) -> None:
+        self._common = repo.common
+        self._online = online
+        self._batch: subprocess.Popen[bytes] | None = None
+        self._cleanup = contextlib.ExitStack()
+        entries = (entry.partition("\n") for entry in fields(git(repo.common, "config", "-lz")))
+        self.config = {name: value for name, _, value in entries}
+        listing = git(repo.common, "for-each-ref", "--format=%(refname) %(objectname) %(symref)")
+        rows = (row.split(" ") for row in fields(listing, "\n"))
+        self._refs = {name: (oid, target) for name, oid, target in rows}
+
+    def resolve(self, ref: str) -> str | None:
+        return self._refs[ref][0] if ref in self._refs else None
+
+    def symbolic(self, ref: str) -> str | None:
+        if ref == "HEAD":
+            return git(self._common, "symbolic-ref", "-q", ref, ok=(0, 1)).removesuffix("\n") or None
+        return self._refs[ref][1] or None if ref in self._refs else None
+
+    def blob(self, oid: str) -> bytes:
+        if self._batch is None or self._batch.poll() is not None:
+            argv = command.argv(self._common, "cat-file", "--batch")
+            self._batch = self._cleanup.enter_context(process.start(argv, command.environment(online=self._online)))
+        assert self._batch.stdin and self._batch.stdout
+        limit = threading.Timer(_BATCH_SECONDS, process.kill, [self._batch])
+        limit.daemon = True
+        limit.start()
+        try:
+            os.write(self._batch.stdin.fileno(), f"{oid}\n".encode())
+            header = self._batch.stdout.readline().split()
+            if len(header) == 3 and len(content := self._batch.stdout.read(int(header[2]) + 1)) > int(header[2]):
+                return content[:-1]
+        finally:
+            limit.cancel()
+        process.kill(self._batch)
+        self._batch.wait()
+        raise _missing(oid)
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+
+@contextlib.contextmanager
+def reading(repo: Repo, *, online: bool = False) -> Iterator[Reader]:
+    """A short-lived reader: an old handle would keep deleted packs open. `online` lets a partial clone fetch."""
+    reader: Reader
+    try:
+        reader = _GitReader(repo, online) if online else _Libgit2Reader(repo)
+    except (pygit2.GitError, ValueError, KeyError, OSError):
+        reader = _GitReader(repo, online)
+    with contextlib.closing(reader):
+        yield reader

@@ -1,0 +1,97 @@
+"""A repo's linked worktrees, read from its admin directories."""
+
+import os
+
+from crewd import documents, folders, paths
+from crewd.git.command import fields, git
+from crewd.git.locate import pointer
+from crewd.git.reader import Reader
+from crewd.model import Fault, Repo, Worktree
+
+_REFTABLE_HEAD = "ref: refs/heads/.invalid"
+
+
+def identity(admin: str) -> tuple[str, float] | None:
+    """A worktree's id and birth time. git writes `commondir` once, so a reused name gets a new id."""
+    try:
+        status = os.stat(f"{admin}/commondir")
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    if not status.st_size:
+        return None
+    return paths.digest(f"{os.path.basename(admin)} {status.st_mtime_ns}"), status.st_mtime
+
+
+def admins(repo: Repo) -> list[str]:
+    return folders.children(f"{repo.common}/worktrees")
+
+
+def is_checked_out(admin: str) -> bool:
+    return os.path.exists(f"{admin}/index") and not os.path.exists(f"{admin}/index.lock")
+
+
+def worktrees(repo: Repo, reader: Reader) -> list[Worktree]:
+    return [worktree for admin in admins(repo) if (worktree := read(admin, reader))]
+
+
+def read(admin: str, reader: Reader) -> Worktree | None:
+    """None while git is still writing the entry, or once it has gone."""
+    known, link = identity(admin), pointer(f"{admin}/gitdir")
+    if known is None or link is None:
+        return None
+    checked_out = is_checked_out(admin)  # before HEAD, which holds a placeholder until the checkout begins
+    parent, name = os.path.split(os.path.dirname(link))
+    path = os.path.join(os.path.realpath(parent), name)
+    branch, head = head_of(admin, reader)
+    lock = _line(f"{admin}/locked")
+    return Worktree(known[0], path, admin, known[1], branch, head, lock, checked_out, _fault(path, admin))
+
+
+def _line(file: str) -> str | None:
+    try:
+        descriptor = os.open(file, os.O_RDONLY | os.O_NONBLOCK)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    try:
+        return os.fsdecode(os.read(descriptor, 4096)).removesuffix("\n")
+    finally:
+        os.close(descriptor)
+
+
+def head_of(git_dir: str, reader: Reader) -> tuple[str | None, str | None]:
+    """The branch and commit that a checkout is on."""
+    content = _line(f"{git_dir}/HEAD") or ""
+    if content == _REFTABLE_HEAD:
+        target = git(git_dir, "symbolic-ref", "-q", "HEAD", ok=(0, 1, 128)).removesuffix("\n")
+        content = f"ref: {target}" if target else git(git_dir, "rev-parse", "-q", "--verify", "HEAD", ok=(0, 1, 128))
+    if content.startswith("ref: "):
+        ref = content.removeprefix("ref: ")
+        return ref.removeprefix("refs/heads/"), reader.resolve(ref)
+    oid = content.strip()
+    return None, oid if len(oid) in (40, 64) and oid.strip("0") and not oid.strip("0123456789abcdef") else None
+
+
+def checked_out_branches(repo: Repo) -> list[str | None]:
+    """One process, however many worktrees there are."""
+    rows = fields(git(repo.common, "worktree", "list", "--porcelain"), "\n")
+    return [row.removeprefix("branch refs/heads/") for row in rows if row.startswith("branch ")]
+
+
+def _fault(path: str, admin: str) -> Fault | None:
+    if os.path.islink(path):
+        return "symlink"
+    target = pointer(f"{path}/.git", "gitdir: ")
+    if target == admin or (target and os.path.realpath(target) == admin):
+        return None
+    return "unlinked" if os.path.lexists(path) else "missing"
+
+
+def link(checkout: str, git_dir: str) -> None:
+    """Make the checkout's `.git` a plain file that points at `git_dir`."""
+    file = f"{checkout}/.git"
+    if os.path.islink(file) or _fault(checkout, git_dir):
+        if os.path.isdir(file) and not os.path.islink(file):
+            os.chmod(checkout, os.stat(checkout).st_mode | 0o700)
+            folders.delete(file)
+        if os.path.isdir(checkout):
+            documents.write_whole(file, os.fsencode(f"gitdir: {git_dir}\n"), mode=0o644, durable=False)
