@@ -1,0 +1,1 @@
+"""Deciding what is finished, removing it, and undoing that."""
