@@ -1,0 +1,37 @@
+"""The variables that a preparation hook gets: an allow-list, plus the build secrets."""
+
+import fnmatch
+import os
+import re
+
+from crewd import text
+from crewd.config import secrets
+from crewd.config.schema import RepoSettings
+from crewd.runners import places
+
+_GENERAL = (
+    *("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TZ", "TMPDIR", "LANG", "LANGUAGE", "LC_*", "SDKROOT"),
+    *("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "PYENV_VERSION", "UV_NATIVE_TLS", "UV_SYSTEM_CERTS"),
+    *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy", "no_proxy"),
+)
+_REGISTRIES = (
+    *("NPM_CONFIG_REGISTRY", "npm_config_registry", "COREPACK_NPM_REGISTRY", "YARN_NPM_REGISTRY_SERVER", "GOPROXY"),
+    *("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "UV_INDEX", "UV_INDEX_URL", "UV_DEFAULT_INDEX", "UV_EXTRA_INDEX_URL"),
+    "GOPRIVATE",
+)
+ALLOWED = _GENERAL + places.TOOLCHAIN_VARIABLES + places.CERTIFICATE_VARIABLES + places.CACHE_VARIABLES
+
+
+def without_logins(env: dict[str, str]) -> dict[str, str]:
+    return {name: text.without_logins(value) for name, value in env.items()}
+
+
+def ambient(extra: tuple[str, ...]) -> dict[str, str]:
+    """The allowed part of this process's environment. A registry's address passes, but not a login in it."""
+    allowed = re.compile("|".join(map(fnmatch.translate, ALLOWED + extra)))
+    registries = without_logins({name: os.environ[name] for name in _REGISTRIES if name in os.environ})
+    return registries | {name: value for name, value in os.environ.items() if allowed.match(name)}
+
+
+def for_hook(settings: RepoSettings) -> dict[str, str]:
+    return secrets.without_agent_keys(ambient(settings.prepare.env) | secrets.build_secrets(settings), settings)

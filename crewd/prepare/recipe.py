@@ -1,0 +1,59 @@
+"""Everything that a hook's result depends on. A spare fits a worktree only when their recipes are equal."""
+
+import hashlib
+import os
+
+from msgspec import Struct, structs
+
+from crewd import paths
+from crewd.git import status
+from crewd.git.command import git
+from crewd.prepare.execute import Site, runner_for
+from crewd.prepare.plan import Step
+
+
+class Recipe(Struct, frozen=True):
+    command: str
+    runner: str
+    workdir: str
+    environment: str
+    copied_files: str
+    inputs: str
+
+    def differences(self, other: "Recipe") -> list[str]:
+        theirs = structs.asdict(other)
+        return [name.replace("_", " ") for name, value in structs.asdict(self).items() if value != theirs[name]]
+
+
+def digest_files(top: str, files: list[str]) -> str:
+    parts = []
+    for path in files:
+        try:
+            with open(f"{top}/{path}", "rb", opener=lambda f, flags: os.open(f, flags | os.O_NONBLOCK)) as file:
+                parts.append(f"{path}\0{hashlib.file_digest(file, 'sha256').hexdigest()}")
+        except OSError:
+            parts.append(path)
+    return paths.digest("\0".join(parts))
+
+
+def recipe(site: Site, hook: Step, env: dict[str, str], env_files: list[str]) -> Recipe:
+    settings = site.settings
+    if globs := settings.prepare.warm_inputs:
+        files = status.tracked(site.admin, site.tree, *(f":(glob){glob}" for glob in globs))
+        # Globs that match nothing would make every spare fit.
+        inputs = repr(files) if files else _whole_tree(site)
+    else:
+        inputs = _whole_tree(site)
+    return Recipe(
+        command=hook.command,
+        runner=runner_for(hook, settings),
+        workdir=settings.workdir,
+        environment=paths.digest(repr((sorted(env.items()), settings.sandbox))),
+        copied_files=digest_files(site.tree, env_files),
+        inputs=paths.digest(inputs),
+    )
+
+
+def _whole_tree(site: Site) -> str:
+    # The index, not HEAD's tree: it also tells a sparse checkout from a full one.
+    return git(site.admin, "ls-files", "-zsv", tree=site.tree)

@@ -1,0 +1,57 @@
+"""bubblewrap: the hook gets an empty filesystem with only the grants mounted in it."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+from crewd import paths, process, text
+from crewd.process import SHELL, Launch
+from crewd.runners import grants, tool_config
+from crewd.runners.request import Request
+from crewd.system import confine
+
+_ISOLATE = ("--unshare-all", "--cap-drop", "ALL", "--die-with-parent", "--proc", "/proc", "--dev", "/dev")
+_APPARMOR_SWITCH = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns"
+_APPARMOR_FIX = (
+    "as root, write `abi <abi/4.0>, profile bwrap /usr/bin/bwrap flags=(unconfined) { userns, }` "
+    "to /etc/apparmor.d/bwrap and run `systemctl reload apparmor`"
+)
+_DESKTOP_SOCKET = re.compile(rb" @\S*(dbus|\.X11-unix)")
+
+
+def obstacle() -> str | None:
+    if not (program := shutil.which("bwrap")):
+        return "bubblewrap is not installed (`apt install bubblewrap`, or `dnf install bubblewrap`)"
+    said = bytearray()
+    probe = Launch([program, "--ro-bind", "/", "/", *_ISOLATE, *SHELL, ":"], {}, "/", _confinement(network=True))
+    if process.supervise(probe, 20, said.extend) is None:
+        return None
+    if os.path.exists(_APPARMOR_SWITCH) and Path(_APPARMOR_SWITCH).read_text().strip() == "1":
+        return f"AppArmor blocks bubblewrap ({_APPARMOR_FIX})"
+    reason = " ".join(text.output_lines(bytes(said))[-1:])
+    return f"bubblewrap cannot start ({reason}); it needs unprivileged user namespaces"
+
+
+def _confinement(*, network: bool) -> tuple[int, list[str], list[str], bool, bool] | None:
+    """Abstract sockets belong to the network, so sharing it shares them: the session bus may be one."""
+    if not network:
+        return None
+    if (abi := confine.abi()) >= confine.SCOPE_ABI:
+        return abi, [], [], True, True
+    return (0, [], [], False, True) if _DESKTOP_SOCKET.search(Path("/proc/net/unix").read_bytes()) else None
+
+
+def launch(request: Request) -> Launch:
+    granted = grants.grants(request)
+    network = request.settings.sandbox.network
+    mounts = [("--ro-bind-try", path, path) for path in granted.read]
+    mounts += [("--bind-try", path, path) for path in granted.write]
+    mounts += [("--ro-bind", path, path) for path in (request.common, request.admin, f"{request.tree}/.git")]
+    for number, file in enumerate(grants.git_configs_with_tokens(request)):
+        mounts.append(("--ro-bind", tool_config.copy_without_tokens(file, f"{request.scratch}/git-{number}"), file))
+    argv = [process.program("bwrap"), *_ISOLATE, *["--share-net"] * network, "--tmpfs", "/tmp", "--dir", paths.home()]
+    # Parents first, so that a narrower mount lies on top of a wider one.
+    argv += [part for mount in sorted(mounts, key=lambda mount: mount[2].count("/")) for part in mount]
+    argv += ["--chdir", request.cwd, "--", *SHELL, request.command]
+    return Launch(argv, granted.env, "/", _confinement(network=network))

@@ -1,0 +1,12 @@
+"""The `none` runner: the command runs on the host, as the user."""
+
+from crewd.process import SHELL, Launch
+from crewd.runners.request import Request
+
+
+def obstacle() -> str | None:
+    return None
+
+
+def launch(request: Request) -> Launch:
+    return Launch([*SHELL, request.command], request.env, request.cwd, linger=True)

@@ -1,0 +1,51 @@
+"""Where toolchains, package caches and credentials live. Relative paths are under the home directory."""
+
+SYSTEM = (
+    *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt", "/sys", "/nix", "/gnu", "/snap"),
+    *("/home/linuxbrew/.linuxbrew", "/run/current-system", "/var/lib/ca-certificates", "/var/lib/dpkg"),
+)
+TOOLCHAINS = (
+    *(".nvm", ".volta", ".fnm", ".nodenv", ".bun/bin", ".deno/bin", ".yarn/bin", ".asdf", ".pyenv", ".rbenv", ".rvm"),
+    *(".rustup", ".cargo/bin", ".sdkman/candidates", ".goenv", "go/bin", ".nix-profile", ".local/bin", ".local/lib"),
+    *(".local/pipx", ".local/share/pipx", ".local/share/fnm", ".local/share/mise", ".local/state/mise"),
+    *(".local/share/pnpm", ".local/share/uv/python", ".local/share/uv/tools"),
+    *(".tool-versions", ".python-version", ".nvmrc", ".gitignore", ".gitignore_global", ".gitattributes"),
+)
+TOOLCHAIN_VARIABLES = (
+    *("NVM_DIR", "VOLTA_HOME", "FNM_DIR", "PNPM_HOME", "PYENV_ROOT", "RBENV_ROOT", "RUSTUP_HOME", "CARGO_HOME"),
+    *("MISE_DATA_DIR", "ASDF_DIR", "ASDF_DATA_DIR", "JAVA_HOME", "GOROOT", "UV_PYTHON_INSTALL_DIR"),
+)
+CERTIFICATE_VARIABLES = (
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT"),
+    *("GIT_SSL_CAINFO", "NIX_SSL_CERT_FILE", "CARGO_HTTP_CAINFO"),
+)
+CACHE_VARIABLES = (
+    *("npm_config_cache", "NPM_CONFIG_CACHE", "UV_CACHE_DIR", "PIP_CACHE_DIR", "YARN_CACHE_FOLDER", "COREPACK_HOME"),
+    *("GOMODCACHE", "GOCACHE"),
+)
+CACHES = {
+    "npm": (".npm", "{cache}/node-gyp", "{cache}/node", "{cache}/ms-playwright", "{cache}/Cypress", "{cache}/prisma"),
+    "pnpm": ("{pnpm}/store", "{cache}/pnpm"),
+    "yarn": ("{cache}/yarn", ".yarn/berry"),
+    "bun": (".bun/install/cache",),
+    "deno": ("{cache}/deno",),
+    "uv": ("{cache}/uv",),
+    "pip": ("{cache}/pip",),
+    "poetry": ("{cache}/pypoetry",),
+    "mise": ("{cache}/mise",),
+    "cargo": ("{cargo}/registry", "{cargo}/git"),
+    "go": ("go/pkg", "{cache}/go-build"),
+    "buf": ("{cache}/buf",),
+}
+"""By the program that uses them. A hook cannot make these itself, so they are made when that program is on PATH."""
+CREDENTIALS = (
+    *(".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".netrc", ".pypirc", ".git-credentials"),
+    *(".claude", ".claude.json", ".codex", ".gemini", ".cursor", ".pi", ".local/share/keyrings"),
+    *("{config}/gcloud", "{config}/gh", "{config}/glab-cli", "{cargo}/credentials", "{cargo}/credentials.toml"),
+)
+WORKSPACE_FILES = (
+    *("pyproject.toml", "uv.toml", "package.json", "pnpm-workspace.yaml", "Cargo.toml", "go.work", "tsconfig.json"),
+    *(".python-version", ".nvmrc", ".node-version", ".tool-versions", "rust-toolchain.toml", ".npmrc", ".yarnrc"),
+    *(".yarnrc.yml", ".cargo/config.toml", "mise.toml", ".mise.toml", ".editorconfig"),
+)
+"""Tools look for these in every parent folder, and fail on one that they can see but not read."""

@@ -1,0 +1,28 @@
+"""What a runner is asked to do, and what every runner offers."""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+from msgspec import Struct
+
+from crewd.config.schema import RepoSettings
+from crewd.process import Launch
+
+
+class Request(Struct, frozen=True):
+    command: str
+    cwd: str
+    tree: str
+    admin: str
+    common: str
+    env: Mapping[str, str]
+    settings: RepoSettings
+    scratch: str
+    """An empty private folder that lasts as long as the command."""
+
+
+class Runner(Protocol):
+    def obstacle(self) -> str | None:
+        """Why it cannot run here, with the fix; None when it can."""
+
+    def launch(self, request: Request) -> Launch: ...
