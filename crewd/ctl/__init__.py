@@ -1,0 +1,1 @@
+"""crewctl, the client."""

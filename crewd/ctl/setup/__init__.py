@@ -1,0 +1,1 @@
+"""Installing crewd into the service manager and into agents."""

@@ -1,0 +1,37 @@
+// Written by `crewctl install pi`, which overwrites it. Forwards tool events to crewd's conditional hooks.
+import { execFile } from "node:child_process";
+
+const [program, ...prefix] = ["crewctl"];
+
+type Said = { append: string[]; print: string[]; warnings: string[] };
+
+// Never rejects: a tool call must not fail because crewd is down.
+function emit(event: object): Promise<Said> {
+  return new Promise((resolve) => {
+    const child = execFile(program, [...prefix, "emit", "--json"], (_error, stdout) => {
+      try {
+        resolve(JSON.parse(stdout));
+      } catch {
+        resolve({ append: [], print: [], warnings: [] });
+      }
+    });
+    child.stdin?.on("error", () => {});
+    child.stdin?.end(JSON.stringify(event));
+  });
+}
+
+export default function (pi: any) {
+  // Both of crewd's events are sent from here, since only `tool_result` can still change the result.
+  pi.on("tool_result", async (event: any, ctx: any) => {
+    const { toolCallId, toolName, isError } = event;
+    const input = { command: event.input?.command };
+    const type = ["tool_result", "tool_execution_end"];
+    const said = await emit({ type, toolCallId, toolName, input, isError, cwd: ctx.cwd });
+    for (const [lines, level] of [[said.print, "info"], [said.warnings, "warning"]] as const) {
+      for (const line of lines) ctx.hasUI ? ctx.ui.notify(line, level) : console.error(line);
+    }
+    if (said.append.length > 0) {
+      return { content: [...event.content, { type: "text", text: said.append.join("\n\n") }] };
+    }
+  });
+}

@@ -1,0 +1,59 @@
+"""The service as a systemd user unit."""
+
+import os
+import string
+
+from crewd import documents, paths, process, text
+from crewd.ctl.setup import shipped
+from crewd.errors import CrewdError
+
+UNIT = "crewd.service"
+
+
+def _systemctl(*args: str, check: bool = True) -> str:
+    done = process.run([process.program("systemctl"), "--user", *args], timeout=120)
+    if check and done.returncode:
+        hint = "see `journalctl --user -u crewd`; where there is no systemd user session, run `crewd` yourself"
+        raise CrewdError(f"systemctl --user {args[0]} failed: {' '.join(text.output_lines(done.stderr))}", hint)
+    return os.fsdecode(done.stdout).strip()
+
+
+def file() -> str:
+    return os.path.join(paths.xdg("XDG_CONFIG_HOME", ".config"), "systemd/user", UNIT)
+
+
+def pid() -> int | None:
+    shown = _systemctl("show", "--property=MainPID", "--value", UNIT, check=False)
+    return int(shown) or None if shown.isdigit() else None
+
+
+def _quote(word: str) -> str:
+    """One word of a unit file, with nothing in it for systemd to expand."""
+    plain = (chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\x{byte:02x}" for byte in os.fsencode(word))
+    return '"' + "".join(plain).replace("%", "%%") + '"'
+
+
+def render(command: list[str], env: dict[str, str]) -> str:
+    # Through the shell's exec, because systemd refuses a program whose own path has quotes or backslashes.
+    words = ["/bin/sh", "-c", 'exec "$@"', "crewd", *command]
+    return string.Template(shipped.template(f"systemd/{UNIT}").decode()).substitute(
+        command=" ".join(_quote(word).replace("$", "$$") for word in words),
+        environment="\n".join(f"Environment={_quote(f'{name}={value}')}" for name, value in sorted(env.items())),
+    )
+
+
+def install(command: list[str], env: dict[str, str]) -> None:
+    _systemctl("show", "--property=Version")  # with no manager to talk to, leave nothing behind
+    documents.write_whole(file(), render(command, env).encode(), mode=0o644)
+    # By path: the manager may not share the shell's XDG_CONFIG_HOME, and then links the unit in.
+    _systemctl("enable", file())
+    _systemctl("daemon-reload")
+    _systemctl("reset-failed", UNIT, check=False)
+    _systemctl("restart", UNIT)
+
+
+def uninstall() -> None:
+    _systemctl("stop", UNIT, check=False)
+    _systemctl("disable", UNIT)
+    os.unlink(file())
+    _systemctl("daemon-reload")

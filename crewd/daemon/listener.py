@@ -1,0 +1,31 @@
+"""Being the one daemon: the lock, and the private socket."""
+
+import contextlib
+import os
+import socket
+
+from crewd import paths, process, protocol, system
+from crewd.errors import CrewdError
+
+
+def listen() -> socket.socket:
+    folder = paths.runtime()
+    try:
+        paths.make_private(folder)
+        if os.stat(folder).st_uid != os.getuid():
+            raise CrewdError(f"{folder} belongs to another user")
+        os.chmod(folder, 0o700)
+        lock = os.open(f"{folder}/lock", os.O_RDWR | os.O_CREAT, 0o600)  # held until the process ends
+        if not process.try_lock(lock):
+            raise CrewdError("crewd is already running", "see `crewctl status`")
+        with contextlib.suppress(FileNotFoundError):  # only the lock's holder may clear a stale socket
+            os.unlink(paths.runtime(protocol.SOCKET_NAME))
+        listener = socket.socket(socket.AF_UNIX)
+        listener.bind(system.socket_address(folder, protocol.SOCKET_NAME))
+        os.chmod(paths.runtime(protocol.SOCKET_NAME), 0o600)
+    except OSError as error:
+        raise CrewdError(
+            f"cannot listen in {folder}: {error.strerror}", "make it writable, or set CREWD_HOME"
+        ) from None
+    listener.listen(protocol.MAX_CLIENTS)
+    return listener

@@ -1,0 +1,76 @@
+"""The `crewd` command."""
+
+import argparse
+import contextlib
+import functools
+import os
+import resource
+import signal
+import sys
+import threading
+import time
+
+from crewd import __version__, paths, text
+from crewd.errors import CrewdError
+
+
+def _parser() -> argparse.ArgumentParser:
+    from crewd.config.schema import RUNNER_NAMES
+
+    parser = argparse.ArgumentParser(
+        prog="crewd",
+        description="Watch the configured repos and those named, in the foreground: prepare each new worktree, "
+        "and collect the merged ones. `crewctl install` runs this as a service.",
+        epilog="example: crewd ~/dev/app --prepare 'npm ci'",
+    )
+    parser.add_argument("repos", nargs="*", metavar="REPO", help="a repo, or any folder in one")
+    parser.add_argument("--prepare", metavar="COMMAND", help="the hook for the repos named")
+    parser.add_argument("--runner", choices=RUNNER_NAMES, help="the runner for the repos named")
+    parser.add_argument("--quiet", action="store_true", help="log to the log files only, not to stderr too")
+    parser.add_argument("--version", action="version", version=f"crewd {__version__}")
+    return parser
+
+
+def main() -> int:
+    started = time.time()
+    stop = threading.Event()
+    for number in signal.SIGTERM, signal.SIGINT:
+        signal.signal(number, lambda *_: stop.set())
+    try:
+        _run(_parser().parse_args(), started, stop)
+    except CrewdError as error:
+        print(f"crewd: {text.printable(str(error))}", file=sys.stderr)
+        return error.exit_code
+    sys.stderr.flush()
+    os._exit(0)  # not waiting for a deletion or a proof to end: the next start carries on
+
+
+def _run(arguments: argparse.Namespace, started: float, stop: threading.Event) -> None:
+    from crewd.config import load, tables
+    from crewd.daemon.listener import listen
+    from crewd.git import locate
+
+    named = [locate.repo_around(path).path for path in arguments.repos]
+    read_config = functools.partial(load.load, named, tables.from_flags(arguments.prepare, arguments.runner))
+    config = read_config()
+    listener = listen()  # before the slow imports, so that an early client waits and is not turned away
+
+    from crewd.daemon.service import Service
+    from crewd.git import command
+    from crewd.store import log
+
+    if command.version() < command.OLDEST_VERSION:
+        raise CrewdError("git is too old", f"install git {'.'.join(map(str, command.OLDEST_VERSION))} or later")
+    if os.environ.get("CREWD_HOME"):
+        os.environ["CREWD_HOME"] = os.path.dirname(paths.runtime())  # no threads yet
+    os.chdir("/")  # or the daemon would keep the worktree that it was started in busy
+    with contextlib.suppress(OSError):
+        os.chmod(paths.make_private(paths.state()), os.stat(paths.state()).st_mode & 0o700)
+    with contextlib.suppress(ValueError, OSError):  # launchd's default is 256
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 4096 if hard < 0 else min(4096, hard)), hard))
+    sys.setswitchinterval(0.001)  # `status` must not queue behind a sweep
+    log.start(quiet=arguments.quiet)
+    service = Service(config, read_config, started)
+    signal.signal(signal.SIGHUP, lambda *_: service.reload_soon())
+    service.run(listener, stop)

@@ -1,0 +1,1 @@
+"""Conditional hooks: the user's own commands, hung on events."""
