@@ -36,7 +36,7 @@ def read(git_dir: str, refs: list[str] | None = None) -> dict[str, list[Line]]:
     """The logs of `refs`, or of every ref and HEAD, newest first."""
     chosen = ["--all"] if refs is None else ["--stdin"]
     layout = "--format=%gD%n%H%n%gn%n%ge%n%gs"
-    output = git(git_dir, "log", "-gz", "--date=raw", layout, "--ignore-missing", *chosen, stdin=lines(refs or []))
+    output = git(git_dir, "log", "-g", "-z", "--date=raw", layout, "--ignore-missing", *chosen, stdin=lines(refs or []))
     logs: dict[str, list[Line]] = {}
     for row in fields(output):
         selector, commit, name, email, message = row.split("\n", 4)
