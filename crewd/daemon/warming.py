@@ -1,11 +1,14 @@
 """The refill lane: keeps a repo's spares in step with its base, at a bounded rate."""
 
+import os
 import shutil
 import time
+from collections.abc import Callable
 
 from msgspec import Struct
 
-from crewd import folders
+from crewd import folders, paths
+from crewd.config.schema import RepoSettings
 from crewd.daemon.crew import Crew
 from crewd.daemon.keeper import Keeper, View
 from crewd.errors import CrewdError
@@ -30,6 +33,16 @@ class _State(Struct):
     allowance: float = _BURST
     counted_at: float = 0
     ref: str = ""
+    root: str = ""
+
+    def spend(self, now: float) -> float:
+        """Use up one rebuild. If none is left, returns how long until there is one."""
+        self.allowance = min(_BURST, self.allowance + (now - self.counted_at) / _REBUILD_EVERY)
+        self.counted_at = now
+        if self.allowance < 1:
+            return (1 - self.allowance) * _REBUILD_EVERY
+        self.allowance -= 1
+        return 0
 
 
 class Warmer:
@@ -49,6 +62,9 @@ class Warmer:
                 if keeper.stock.trouble != str(error) and not self._crew.stopping.is_set():
                     log.warning("no spare can be made", repo=keeper.path, error=str(error))
                 keeper.stock.trouble = str(error)
+            if self._crew.keepers.get(keeper.path) is not keeper:  # the repo was removed during the build
+                self._drop_seed(state)
+                self.clear(keeper)
 
     def clear(self, keeper: Keeper) -> None:
         keeper.stock.drop(lambda _: True)
@@ -59,52 +75,53 @@ class Warmer:
             self._crew.janitor.chores.add(state.seed.folder)
         state.seed = None
 
+    def _drop(self, keeper: Keeper, state: _State, stale: Callable[[Spare], bool]) -> None:
+        keeper.stock.drop(stale)
+        if state.seed and stale(state.seed):
+            self._drop_seed(state)
+
     def _refill(self, keeper: Keeper, view: View, state: _State) -> None:
         settings, stock, repo, now = keeper.settings, keeper.stock, view.repo, time.monotonic()
-        stock.drop(lambda old: now - old.built_at > _OLDEST)
-        if state.seed and now - state.seed.built_at > _OLDEST:
-            self._drop_seed(state)
-        commit = _starting_point(view, state)
-        copies = digest_files(repo.path, env_files.wanted(repo, settings, repo.path, repo.common))
-        basis = (commit, settings, copies, environment.for_hook(settings))
-        if basis != state.basis:
-            state.allowance = min(_BURST, state.allowance + (now - state.counted_at) / _REBUILD_EVERY)
-            state.counted_at = now
-            if state.allowance < 1:
-                self._crew.refills.add(keeper.path, (1 - state.allowance) * _REBUILD_EVERY)
-                return
-        elif len(stock.spares) >= settings.prepare.warm_spares or (
-            state.failed_at and now - state.failed_at < _RETRY_AFTER
-        ):
-            return
-        if shutil.disk_usage(spare.storage(settings)).free < settings.prepare.warm_min_free_gb * 1e9:
-            self.clear(keeper)
+        place = spare.storage(settings, _likely_root(settings, view, state))
+        self._drop(keeper, state, lambda old: now - old.built_at > _OLDEST or os.path.dirname(old.folder) != place)
+        stock.drop(lambda _: len(stock.spares) > settings.prepare.warm_spares)
+        if shutil.disk_usage(place).free < settings.prepare.warm_min_free_gb * 1e9:
+            if stock.spares:  # freeing them may be enough to pass this check, so do not rebuild at once
+                state.failed_at = now
+            self._drop(keeper, state, lambda _: True)
             stock.trouble = f"less than {settings.prepare.warm_min_free_gb:g} GB is free"
             return
-        if basis == state.basis and state.seed and (cloned := spare.clone(state.seed)):
+        commit = _starting_point(view, state)
+        copies = digest_files(repo.path, env_files.wanted(repo, settings, repo.path, repo.common))
+        basis = (commit, settings, copies, environment.for_hook(settings), place)
+        if moved := basis != state.basis:
+            if delay := state.spend(now):
+                stock.trouble = "the base or the settings keep changing, so the next rebuild is delayed"
+                self._crew.refills.add(keeper.path, delay)
+                return
+            state.basis, state.failed_at = basis, None
+        elif len(stock.spares) >= settings.prepare.warm_spares:
+            stock.trouble = ""
+            return
+        elif state.failed_at and now - state.failed_at < _RETRY_AFTER:
+            return
+        stock.trouble = ""
+        if not moved and state.seed and (cloned := spare.clone(state.seed)):
             stock.add(cloned)
         else:
-            moved, state.basis, state.failed_at = basis != state.basis, basis, None
-            self._build(keeper, view, state, commit, moved)
-        stock.trouble = ""
+            self._build(keeper, view, state, commit, place, moved=moved)
         self._crew.refills.add(keeper.path)
 
-    def _build(self, keeper: Keeper, view: View, state: _State, commit: str, moved: bool) -> None:
-        settings, stock = keeper.settings, keeper.stock
-        state.allowance -= moved
+    def _build(self, keeper: Keeper, view: View, state: _State, commit: str, place: str, *, moved: bool) -> None:
+        settings, stock, defaults = keeper.settings, keeper.stock, self._crew.config.settings.defaults
         if provenance.foreign_commits(view.repo, view.base, commit):
             raise CrewdError("the base has commits that are neither on the repo's own remote nor made in this clone")
-        checkout = spare.Checkout(view.repo, settings, self._crew.config.settings.defaults, commit, self._crew.stopping)
+        checkout = spare.Checkout(view.repo, settings, defaults, commit, place, self._crew.stopping)
         built = None
         try:
             recipe = checkout.recipe()
-
-            def stale(old: Spare) -> bool:
-                return old.recipe != recipe or old.baked.commit not in ("", commit)
-
-            stock.drop(stale)
-            if state.seed and stale(state.seed):
-                self._drop_seed(state)
+            self._drop(keeper, state, lambda old: old.recipe != recipe or old.baked.commit not in ("", commit))
+            # A seed that still fits is cloned on the next pass.
             if len(stock.spares) < settings.prepare.warm_spares and not (state.seed and moved):
                 built = checkout.build()
         finally:
@@ -115,6 +132,15 @@ class Warmer:
             state.seed = spare.clone(built)
             stock.add(built)
             log.info("spare ready", repo=keeper.path, commit=commit)
+
+
+def _likely_root(settings: RepoSettings, view: View, state: _State) -> str:
+    """Where the next worktree is likely to appear: where the last one did, else in the last root that is set."""
+    roots = [os.path.realpath(root) for root in settings.roots()]
+    used = [(tree.born, root) for tree in view.by_id.values() for root in roots if paths.within(tree.path, root)]
+    if used:
+        state.root = max(used)[1]
+    return state.root if state.root in roots else roots[-1]
 
 
 def _starting_point(view: View, state: _State) -> str:

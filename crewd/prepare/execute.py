@@ -1,8 +1,10 @@
 """Running one preparation command in a checkout, through its runner."""
 
+import contextlib
 import os
 import tempfile
 import threading
+import time
 
 from msgspec import Struct, structs
 
@@ -10,12 +12,15 @@ from crewd import documents, folders, paths, process
 from crewd.config import secrets
 from crewd.config.schema import RepoSettings
 from crewd.errors import UsageError
-from crewd.git import registry
+from crewd.git import locate
 from crewd.model import Repo
 from crewd.prepare.plan import Step
 from crewd.runners import choice, sdx
 from crewd.runners.request import Request
 from crewd.store.hook_log import HookLog
+
+_LOWEST_PRIORITY = 19
+_TIME_TO_HALT, _TIME_TO_VANISH = 30, 1
 
 
 class Site(Struct, frozen=True):
@@ -27,7 +32,7 @@ class Site(Struct, frozen=True):
     admin: str
     log: HookLog
     cancel: threading.Event
-    nice: int = 0
+    is_spare: bool = False
 
 
 def runner_for(step: Step, settings: RepoSettings) -> str:
@@ -54,18 +59,42 @@ def execute(site: Site, step: Step, cwd: str, env: dict[str, str]) -> str | None
     request = Request(step.command, cwd, site.tree, site.admin, site.repo.common, env, site.settings, scratch)
     try:
         if runner == "sdx" and os.path.exists(lock_file):  # an earlier run never reported its end
-            process.supervise(sdx.halt(request), 30, site.log.write)
-        launch = structs.replace(choice.RUNNERS[runner].launch(request), nice=site.nice)
+            process.supervise(sdx.halt(request), _TIME_TO_HALT, site.log.write)
+        launch = choice.RUNNERS[runner].launch(request)
+        if site.is_spare:
+            launch = structs.replace(launch, nice=_LOWEST_PRIORITY, linger=False)
         timeout = site.settings.prepare.timeout
         failure = process.supervise(launch, timeout, site.log.write, cancel=site.cancel, lock_file=lock_file)
-        if runner == "sdx" and failure and not failure.startswith("exited"):
-            process.supervise(sdx.halt(request), 30, site.log.write)
+        if runner == "sdx":
+            process.supervise(sdx.halt(request), _TIME_TO_HALT, site.log.write)
         _release(lock_file)
     finally:
+        if runner in ("landlock", "sdx"):  # the others keep a hook from writing it
+            _restore_git_file(site)
         folders.delete(scratch)
-        if os.path.isdir(site.admin) and runner != "none" and not site.cancel.is_set():
-            registry.link(site.tree, site.admin)  # Landlock cannot keep a hook from rewriting `.git`
     return failure and f"the {step.layer} hook {failure}"
+
+
+def _restore_git_file(site: Site) -> None:
+    """A `.git` of the hook's making would have the user's next git command run the hook's code."""
+    file = locate.pointer(f"{site.admin}/gitdir")  # the worktree may have been moved meanwhile
+    if file is None or os.path.islink(tree := os.path.dirname(file)) or not os.path.isdir(tree):
+        return
+    # Compared as text: a path that goes through one of the hook's links can lead anywhere later.
+    genuine = [os.fsencode(f"gitdir: {path}\n") for path in (site.admin, os.path.relpath(site.admin, tree))]
+    with contextlib.suppress(UsageError):
+        if not os.path.islink(file) and documents.read_bytes(file) in genuine:
+            return
+    # With no `.git`, the worktree may be part-way through deletion, which a new file would make fail.
+    deadline = time.monotonic() + _TIME_TO_VANISH
+    while os.path.isdir(tree) and not os.path.lexists(file) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    with contextlib.suppress(FileNotFoundError):
+        os.chmod(tree, os.stat(tree).st_mode | 0o700)
+        folders.delete(file)
+        with open(file, "xb") as restored:
+            restored.write(genuine[0])
+        site.log.note("the worktree's .git file was changed, and has been put back")
 
 
 def _release(lock_file: str) -> None:

@@ -38,22 +38,21 @@ def digest_files(top: str, files: list[str]) -> str:
 
 def recipe(site: Site, hook: Step, env: dict[str, str], env_files: list[str]) -> Recipe:
     settings = site.settings
-    if globs := settings.prepare.warm_inputs:
-        files = status.tracked(site.admin, site.tree, *(f":(glob){glob}" for glob in globs))
-        # Globs that match nothing would make every spare fit.
-        inputs = repr(files) if files else _whole_tree(site)
-    else:
-        inputs = _whole_tree(site)
     return Recipe(
         command=hook.command,
         runner=runner_for(hook, settings),
         workdir=settings.workdir,
         environment=paths.digest(repr((sorted(env.items()), settings.sandbox))),
         copied_files=digest_files(site.tree, env_files),
-        inputs=paths.digest(inputs),
+        inputs=paths.digest(_inputs(site)),
     )
 
 
-def _whole_tree(site: Site) -> str:
+def _inputs(site: Site) -> str:
+    if globs := site.settings.prepare.warm_inputs:
+        files = status.tracked(site.admin, site.tree, *(f":(glob){glob}" for glob in globs))
+        if files:  # globs that match nothing would make every spare fit
+            # What git ignores decides what a spare holds.
+            return repr([files, status.tracked(site.admin, site.tree, ":(glob)**/.gitignore")])
     # The index, not HEAD's tree: it also tells a sparse checkout from a full one.
     return git(site.admin, "ls-files", "-zsv", tree=site.tree)

@@ -14,7 +14,7 @@ from crewd.errors import CrewdError
 
 _PLAIN_PATH = re.compile(r"[A-Za-z0-9_./+@-]+")
 _LONGEST_SHEBANG = 255
-_CHUNK = 1 << 22
+_CHUNK, _LONGEST_MARK = 1 << 22, 16
 _LARGEST_REWRITE = 50_000_000
 
 
@@ -31,11 +31,16 @@ class Marks(Struct, frozen=True):
 
     @classmethod
     def make(cls, commit: str) -> "Marks":
-        return cls(secrets.token_hex(6), (10**8 + secrets.randbelow(10**8)) * 10, commit)
+        # The port is far too long to be real, so that no other number is mistaken for it.
+        return cls(secrets.token_hex(6), (10**13 + secrets.randbelow(10**13)) * 10, commit)
 
     @property
     def name(self) -> str:
         return f"w{self.token}"
+
+    @property
+    def folder(self) -> str:
+        return f"f{self.token}"
 
     @property
     def branch(self) -> str:
@@ -67,43 +72,48 @@ def _files(tree: str, outputs: list[str]) -> Iterator[str]:
 
 def scan(tree: str, outputs: list[str], marks: Marks) -> Baked:
     baked = Baked(tree)
-    needles = [marks.token.encode(), str(marks.port // 10).encode(), marks.commit[:7].encode()]
+    token, port, commit = marks.token, str(marks.port // 10), marks.commit[:7]
     for path in _files(tree, outputs):
         relative, status = path[len(tree) + 1 :], os.lstat(path)
-        if marks.token in relative:
+        if token in relative.lower() or port in relative:
             raise Unusable(f"the name of {relative} depends on the worktree")
+        found: set[str] = set()
         if stat.S_ISLNK(status.st_mode):
-            target = os.readlink(path)
-            if not os.path.isabs(target) and not paths.within(
-                os.path.normpath(f"{os.path.dirname(path)}/{target}"), tree
-            ):
-                raise Unusable(f"the link {relative} leads out of the worktree")
-            if marks.token in target:
-                _check_rewritable(os.fsencode(target), relative, tree, marks)
-                baked.links.append(relative)
+            found = {mark for mark in (port, commit) if mark in os.readlink(path)}
+            _note_link(baked, path, relative, marks)
         elif stat.S_ISREG(status.st_mode):
             if status.st_nlink > 1:  # shared with a package cache, and through it with other worktrees
                 os.replace(shutil.copy2(path, f"{tree}/../unshared"), path)
-            has_token, has_port, has_commit = _search(path, needles)
-            if has_port:
-                raise Unusable(f"{relative} holds the worktree's port")
-            baked.commit = marks.commit if has_commit else baked.commit
-            if has_token:
-                _note(baked, path, relative, marks)
+            found = _search(path, [token, token.upper(), port, commit])
+        if port in found:
+            raise Unusable(f"{relative} holds the worktree's port")
+        if commit in found or commit in relative:
+            baked.commit = marks.commit
+        if found & {token, token.upper()}:
+            _note_file(baked, path, relative, marks)
     return baked
 
 
-def _search(path: str, needles: list[bytes]) -> list[bool]:
-    found = [False] * len(needles)
+def _search(path: str, marks: list[str]) -> set[str]:
+    found: set[str] = set()
     with open(path, "rb", buffering=0) as file:
-        window = file.read(min(_CHUNK, os.fstat(file.fileno()).st_size + 1))
-        while window:
-            found = [seen or needle in window for seen, needle in zip(found, needles, strict=True)]
-            window = window[-16:] + chunk if len(window) >= _CHUNK and (chunk := file.read(_CHUNK)) else b""
+        size, window = min(_CHUNK, os.fstat(file.fileno()).st_size), b""
+        while chunk := file.read(size):
+            window = window[-_LONGEST_MARK:] + chunk
+            found.update(mark for mark in marks if mark.encode() in window)
     return found
 
 
-def _note(baked: Baked, path: str, relative: str, marks: Marks) -> None:
+def _note_link(baked: Baked, path: str, relative: str, marks: Marks) -> None:
+    target = os.readlink(path)
+    if not os.path.isabs(target) and not paths.within(os.path.normpath(f"{path}/../{target}"), baked.origin):
+        raise Unusable(f"the link {relative} leads out of the worktree")
+    if marks.token in target:
+        _check_rewritable(os.fsencode(target), relative, baked.origin, marks)
+        baked.links.append(relative)
+
+
+def _note_file(baked: Baked, path: str, relative: str, marks: Marks) -> None:
     if path.endswith(".pyc") and os.path.basename(os.path.dirname(path)) == "__pycache__":
         os.unlink(path)  # Python makes it again
         return
@@ -127,7 +137,7 @@ def _check_rewritable(content: bytes, relative: str, tree: str, marks: Marks) ->
         (marks.id, "id"),
         (marks.token, "path, in a form that cannot be rewritten"),
     ):
-        if mark.encode() in rest:
+        if mark.encode() in rest.lower():
             raise Unusable(f"{relative} holds the worktree's {what}")
 
 

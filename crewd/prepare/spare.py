@@ -5,24 +5,27 @@ import re
 import tempfile
 import threading
 import time
+from pathlib import Path
 
 from msgspec import Struct, structs
 
-from crewd import folders, process, system, text
+from crewd import folders, paths, process, system, text
 from crewd.config.schema import Defaults, RepoSettings
 from crewd.errors import CrewdError
 from crewd.git import registry, status, unregistered
-from crewd.git.command import git
+from crewd.git.command import fields, git
 from crewd.model import Repo, hook_variables
 from crewd.prepare import env_files, environment, relocate
 from crewd.prepare.execute import Site, execute, hide_secrets
 from crewd.prepare.plan import plan
 from crewd.prepare.recipe import Recipe, digest_files, recipe
 from crewd.prepare.relocate import Baked, Marks, Unusable
+from crewd.runners import grants
 from crewd.store.hook_log import HookLog
 
-_LOWEST_PRIORITY = 19
 _OWN_VARIABLES = re.compile(r"CREWD_(PORT|BRANCH|WORKTREE_ID)")
+_TRACED_GIT_COMMAND = re.compile(rb"trace: built-in: git (\S+)")
+_READS_HISTORY = {b"describe", b"log", b"rev-list", b"show"}
 
 
 class Spare(Struct, frozen=True):
@@ -34,25 +37,28 @@ class Spare(Struct, frozen=True):
     built_at: float
 
 
-def storage(settings: RepoSettings) -> str:
-    """On the filesystem where this repo's worktrees appear."""
-    root = os.path.realpath(settings.roots()[-1])
+def storage(settings: RepoSettings, root: str) -> str:
+    """A place from which a spare can be renamed into a worktree under `root`."""
     return folders.storage_for(root if os.path.isdir(root) else settings.path, "spares")
 
 
 class Checkout:
     """A scratch checkout of one commit, which git does not list as a worktree."""
 
-    def __init__(self, repo: Repo, settings: RepoSettings, defaults: Defaults, commit: str, cancel: threading.Event):
-        self.folder = tempfile.mkdtemp(dir=storage(settings))
+    def __init__(
+        self, repo: Repo, settings: RepoSettings, defaults: Defaults, commit: str, place: str, cancel: threading.Event
+    ) -> None:
         self._marks = Marks.make(commit)
         self._defaults = defaults
+        self.folder = paths.make_private(f"{place}/{self._marks.folder}")
         tree, admin = f"{self.folder}/{self._marks.name}", f"{self.folder}/{self._marks.token}"
-        self._site = Site(repo, settings, tree, admin, HookLog(repo.path), cancel, _LOWEST_PRIORITY)
+        self._site = Site(repo, settings, tree, admin, HookLog(repo.path), cancel, is_spare=True)
 
     def recipe(self) -> Recipe:
         """Check the commit out, and say what a spare built from it would fit."""
         site, marks = self._site, self._marks
+        if site.settings.runner == "sdx":
+            raise Unusable("the sdx runner's sandbox does not mount the place where spares are built")
         os.mkdir(site.tree)
         # A per-worktree ref: a hook that records its branch leaves the mark, and the repo gains no branch.
         ref = f"refs/worktree/{marks.branch}"
@@ -73,13 +79,36 @@ class Checkout:
 
     def build(self) -> Spare:
         site, marks = self._site, self._marks
+        git_commands = self._run_hook()
+        if b"branch" in git_commands:  # it fails on a per-worktree ref, and a hook may not notice
+            raise Unusable("the hook asks git for the worktree's branch", "move that part to prepare.warm_after")
+        outputs = self._outputs()
+        baked = relocate.scan(site.tree, outputs, marks)
+        if git_commands & _READS_HISTORY:
+            baked.commit = marks.commit
+        return Spare(self.folder, site.tree, self._recipe, outputs, baked, time.monotonic())
+
+    def _run_hook(self) -> set[bytes]:
+        """Returns the git commands that it ran."""
+        site, marks = self._site, self._marks
         assert self._plan.hook
         hide_secrets(site, self._env, self._files)
+        trace = Path(self.folder, "git-trace")
+        trace.touch()
+        sandbox = structs.replace(site.settings.sandbox, write=(*site.settings.sandbox.write, str(trace)))
+        traced = structs.replace(site, settings=structs.replace(site.settings, sandbox=sandbox))
         env = self._env | hook_variables(site.repo.path, site.tree, marks.branch, marks.id, marks.port)
-        failure = execute(site, self._plan.hook, self._plan.cwd, env)
+        failure = execute(traced, self._plan.hook, self._plan.cwd, env | {"GIT_TRACE": str(trace)})
         site.log.close()
         if failure:
             raise Unusable(failure, f"see `crewctl logs {site.repo.path}`")
+        with trace.open("rb") as lines:
+            return {found[1] for found in map(_TRACED_GIT_COMMAND.search, lines) if found}
+
+    def _outputs(self) -> list[str]:
+        site = self._site
+        if git(site.admin, "rev-parse", "HEAD").strip() != self._marks.commit:
+            raise Unusable("the hook moves HEAD")
         changed, ignored = status.uncommitted_and_ignored(site.admin, site.tree)
         if changed or os.path.isdir(f"{site.admin}/modules"):
             raise Unusable(f"the hook changes files that git does not ignore: {text.some(changed or ['submodules'])}")
@@ -87,11 +116,12 @@ class Checkout:
             raise Unusable("the hook changes a copied file")
         for path in self._files:
             os.unlink(f"{site.tree}/{path}")
-        outputs = [path for path in ignored if os.path.lexists(f"{site.tree}/{path}")]
-        if not outputs:
+        # `git status` leaves out a new folder that is empty.
+        untracked = git(site.admin, "ls-files", "-zo", "--directory", "--exclude-standard", tree=site.tree)
+        made = grants.outermost([*ignored, *(folder.rstrip("/") for folder in fields(untracked))])
+        if not (outputs := [path for path in made if os.path.lexists(f"{site.tree}/{path}")]):
             raise Unusable("the hook leaves nothing in the worktree")
-        baked = relocate.scan(site.tree, outputs, marks)
-        return Spare(self.folder, site.tree, self._recipe, outputs, baked, time.monotonic())
+        return outputs
 
 
 def clone(spare: Spare) -> Spare | None:

@@ -43,8 +43,10 @@ class Stock:
             differing = [text.some(other.recipe.differences(wanted), 6) for other in self.spares]
             raise Unusable(f"the spare has other {differing[0]}" if differing else self.trouble or "no spare is ready")
         try:
+            if os.stat(spare.tree).st_dev != os.stat(site.tree).st_dev:
+                raise Unusable("the spare is on another filesystem")
             relocate.check(spare.baked, site.tree, head)
-            _check_untouched(site, wanted, env_files)
+            _check_untouched(site, spare, env_files)
             moves = [path for output in spare.outputs for path in _moves(spare.tree, site.tree, output)]
         except BaseException:
             self.add(spare)
@@ -63,7 +65,7 @@ class Stock:
             self._discard(spare.folder)
 
 
-def _check_untouched(site: Site, wanted: Recipe, env_files: list[str]) -> None:
+def _check_untouched(site: Site, spare: Spare, env_files: list[str]) -> None:
     """The hook would have seen whatever the host hook or an agent has already put here."""
     changed, ignored = status.uncommitted_and_ignored(site.admin, site.tree)
     if changed:
@@ -73,18 +75,20 @@ def _check_untouched(site: Site, wanted: Recipe, env_files: list[str]) -> None:
         name = os.path.basename(path)
         if path in copied or name == ".claude" or path.startswith(".claude/"):
             continue
-        search = ("grep", "-lFIz", "-e", name, "--", ":!*.gitignore")
-        if name.startswith(".") or name in wanted.command or git(site.admin, *search, tree=site.tree, ok=(0, 1)):
+        if path in spare.outputs or name.startswith(".") or name in spare.recipe.command or _is_named(site, name):
             raise Unusable(f"the worktree already has {path}, which the hook may read")
+
+
+def _is_named(site: Site, name: str) -> bool:
+    return bool(git(site.admin, "grep", "-lFIz", "-e", name, "--", ":!*.gitignore", tree=site.tree, ok=(0, 1)))
 
 
 def _moves(source: str, target: str, path: str) -> Iterator[str]:
     """The fewest renames that put `path` in place, going round folders that are already there."""
     parent = os.path.dirname(path)
-    if parent and not os.path.lexists(f"{target}/{parent}"):
-        os.makedirs(f"{target}/{parent}")
-    if os.path.realpath(f"{target}/{parent}") != f"{target}/{parent}".rstrip("/"):
-        raise Unusable(f"{parent} is a link in the worktree")
+    folder = os.path.normpath(f"{target}/{parent}")
+    if not os.path.isdir(folder) or os.path.realpath(folder) != folder:
+        raise Unusable(f"{parent} is not a folder in the worktree")
     if not os.path.lexists(f"{target}/{path}"):
         yield path
     elif all(os.path.isdir(f"{top}/{path}") and not os.path.islink(f"{top}/{path}") for top in (source, target)):

@@ -11,7 +11,8 @@ from crewd.runners import grants, tool_config
 from crewd.runners.request import Request
 from crewd.system import confine
 
-_ISOLATE = ("--unshare-all", "--cap-drop", "ALL", "--die-with-parent", "--proc", "/proc", "--dev", "/dev")
+_OWN_PROC_AND_DEV = ("--proc", "/proc", "--dev", "/dev")
+_ISOLATE = ("--unshare-all", "--cap-drop", "ALL", "--die-with-parent", *_OWN_PROC_AND_DEV)
 _APPARMOR_SWITCH = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns"
 _APPARMOR_FIX = (
     "as root, write `abi <abi/4.0>, profile bwrap /usr/bin/bwrap flags=(unconfined) { userns, }` "
@@ -42,16 +43,33 @@ def _confinement(*, network: bool) -> tuple[int, list[str], list[str], bool, boo
     return (0, [], [], False, True) if _DESKTOP_SOCKET.search(Path("/proc/net/unix").read_bytes()) else None
 
 
+def _mounts(request: Request, granted: grants.Grants) -> list[tuple[str, ...]]:
+    """Each is an option and its arguments, the last of which is the place in the sandbox."""
+    writable, mounted = grants.prefixes(granted.write), grants.prefixes(granted.read + granted.write)
+
+    def mountable(path: str) -> bool:
+        # A link inside another mount is already there, and its target is granted by name.
+        return not path.startswith(mounted) or os.path.realpath(path) == path
+
+    read = [path for path in granted.read if not f"{path}/".startswith(writable)]
+    mounts: list[tuple[str, ...]] = [("--ro-bind-try", path, path) for path in filter(mountable, read)]
+    mounts += [("--bind-try", path, path) for path in filter(mountable, granted.write)]
+    mounts += [("--ro-bind", path, path) for path in (request.common, request.admin, f"{request.tree}/.git")]
+    for number, file in enumerate(tool_config.withheld(request, tool_config.of_git(request) + tool_config.in_place())):
+        if mountable(file):
+            mounts.append(("--ro-bind", tool_config.copy(request, file, f"in-place-{number}"), file))
+    # A read-only mount does not stop a connection, so no grant may show crewd's socket.
+    runtime = {paths.runtime(), os.path.realpath(paths.runtime())}
+    mounts += [("--tmpfs", path) for path in filter(mountable, runtime) if f"{path}/".startswith(mounted)]
+    # Parents first, so that a narrower mount lies on top of a wider one.
+    return sorted(mounts, key=lambda mount: mount[-1].rstrip("/").count("/"))
+
+
 def launch(request: Request) -> Launch:
     granted = grants.grants(request)
     network = request.settings.sandbox.network
-    mounts = [("--ro-bind-try", path, path) for path in granted.read]
-    mounts += [("--bind-try", path, path) for path in granted.write]
-    mounts += [("--ro-bind", path, path) for path in (request.common, request.admin, f"{request.tree}/.git")]
-    for number, file in enumerate(grants.git_configs_with_tokens(request)):
-        mounts.append(("--ro-bind", tool_config.copy_without_tokens(file, f"{request.scratch}/git-{number}"), file))
     argv = [process.program("bwrap"), *_ISOLATE, *["--share-net"] * network, "--tmpfs", "/tmp", "--dir", paths.home()]
-    # Parents first, so that a narrower mount lies on top of a wider one.
-    argv += [part for mount in sorted(mounts, key=lambda mount: mount[2].count("/")) for part in mount]
-    argv += ["--chdir", request.cwd, "--", *SHELL, request.command]
-    return Launch(argv, granted.env, "/", _confinement(network=network))
+    argv += [part for mount in _mounts(request, granted) for part in mount]
+    # These come last, or a grant of `/` would bring back the host's processes and devices.
+    argv += [*_OWN_PROC_AND_DEV * ("/" in granted.read + granted.write), "--chdir", request.cwd]
+    return Launch([*argv, "--", *SHELL, request.command], granted.env, "/", _confinement(network=network))

@@ -3,13 +3,14 @@
 import contextlib
 import os
 import shutil
-import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from pathlib import Path
 
 from msgspec import Struct
 
 from crewd import folders, paths
-from crewd.runners import places, tool_config
+from crewd.runners import places, pnpm, tokens, tool_config, toolchains
+from crewd.runners.places import at_home
 from crewd.runners.request import Request
 
 
@@ -19,107 +20,107 @@ class Grants(Struct, frozen=True):
     env: dict[str, str]
 
 
-def at_home(path: str) -> str:
-    home, mac = paths.home(), sys.platform == "darwin"
-    pnpm = f"{home}/Library/pnpm" if mac else f"{paths.xdg('XDG_DATA_HOME', '.local/share')}/pnpm"
-    expanded = path.format(
-        cache=paths.xdg("XDG_CACHE_HOME", ".cache"),
-        config=paths.xdg("XDG_CONFIG_HOME", ".config"),
-        cargo=paths.xdg("CARGO_HOME", ".cargo"),
-        pnpm=os.environ.get("PNPM_HOME", pnpm),
-    )
-    return os.path.join(home, expanded)
-
-
 def secret_places() -> list[str]:
     own = [paths.config(), paths.state(), paths.runtime(), paths.claude()]
-    return [os.path.realpath(path) for path in (*map(at_home, places.CREDENTIALS), *own)]
+    return [os.path.realpath(path) for path in (*map(at_home, places.CREDENTIALS), *own) if os.path.exists(path)]
+
+
+def prefixes(tops: Iterable[str]) -> tuple[str, ...]:
+    """For `str.startswith`, which tests a path against all of them in one call."""
+    return tuple(f"{top.rstrip('/')}/" for top in tops)
+
+
+def outermost(granted: Iterable[str]) -> list[str]:
+    unique = list(dict.fromkeys(granted))
+    inside = prefixes(unique)
+    return [path for path in unique if path == "/" or not path.startswith(inside)]
 
 
 def carve(granted: Iterable[str], secrets: list[str], fenced: list[str]) -> list[str]:
     """Split grants so that none covers a secret, or the whole of a `fenced` folder such as the home directory."""
-    pieces: dict[str, None] = {}
-    pending, seen = list(granted), set()
+    in_secret = prefixes(secrets)
+    too_wide = folders.ancestors(filter(os.path.exists, secrets + fenced))
+    pieces: list[str] = []
+    pending = [os.path.normpath(path) for path in dict.fromkeys(granted) if os.path.exists(path)]
     for path in pending:
-        if path in seen or not os.path.exists(path):
-            continue
-        seen.add(path)
         real = os.path.realpath(path)
-        if real in fenced or any(paths.within(real, secret) for secret in secrets):
+        if real in fenced or f"{real}/".startswith(in_secret):
             continue
-        if not any(paths.within(barred, real) and os.path.exists(barred) for barred in secrets + fenced):
-            pieces |= dict.fromkeys([real, path])
+        if real.rstrip("/") not in too_wide:
+            pieces += [real, path]
         elif os.access(real, os.R_OK):
-            pending += folders.children(real)
-    return [path for path in pieces if not any(path != other and paths.within(path, other) for other in pieces)]
+            # A link that leads out of the folder was not granted with it.
+            inside = prefixes([real])
+            pending += (child for child in folders.children(real) if os.path.realpath(child).startswith(inside))
+    return outermost(filter(os.path.exists, pieces))
 
 
-def _installations(search_path: str) -> Iterator[str]:
-    """Each folder on PATH, and the installations that its programs need."""
-    for folder in dict.fromkeys(search_path.split(":")):
-        if not os.path.isabs(folder) or folder in ("/usr/bin", "/usr/sbin", "/bin", "/sbin"):
-            continue
-        yield folder
-        with contextlib.suppress(OSError):
-            linked = {os.readlink(entry) for entry in folders.listing(folder).values() if entry.is_symlink()}
-            homes = {os.path.dirname(os.path.join(folder, target)) for target in linked}
-            for bin_folder in {os.path.realpath(path) for path in (folder, *homes)}:
-                prefix, name = os.path.split(bin_folder)
-                if name not in ("bin", "shims") or prefix == at_home(".local"):
-                    continue
-                yield bin_folder
-                if os.path.isdir(f"{prefix}/lib") or os.path.isdir(f"{prefix}/libexec"):
-                    yield from (f"{prefix}/{part}" for part in ("lib", "libexec", "include", "share", "pyvenv.cfg"))
-                    yield from (f"{prefix}/{part}" for part in ("versions", "plugins", "version", "ssl", "conda-meta"))
+def _make(folder: str) -> None:
+    with contextlib.suppress(OSError):
+        os.makedirs(folder, exist_ok=True)
 
 
-def _caches(request: Request) -> list[str]:
+def _caches(request: Request, pnpm_store: str) -> list[str]:
     caches = [request.env[name] for name in places.CACHE_VARIABLES if os.path.isabs(request.env.get(name, ""))]
-    for program, folders_used in places.CACHES.items():
-        wanted = [at_home(folder) for folder in folders_used]
-        if program == "pnpm":
-            wanted[0] = tool_config.pnpm_store(wanted[0])
-        # pnpm and yarn may arrive through corepack or npx.
-        if shutil.which("npm" if program in ("pnpm", "yarn") else program, path=request.env.get("PATH")):
-            caches += wanted
-        else:
-            caches += filter(os.path.isdir, wanted)
+    for program, used in places.CACHES.items():
+        wanted = [*map(at_home, used), *[pnpm_store] * (program in ("npm", "pnpm"))]
+        caches += wanted if shutil.which(program, path=request.env.get("PATH")) else filter(os.path.isdir, wanted)
     for cache in caches:
-        with contextlib.suppress(OSError):
-            os.makedirs(cache, exist_ok=True)
+        if not os.path.isdir(cache):
+            _make(cache)
     return caches
+
+
+def _toolchains(request: Request) -> list[str]:
+    search_path = request.env.get("PATH", "")
+    if shutil.which("uv", path=search_path):
+        # Were it absent, uv would put a Python in bubblewrap's throwaway home, and the virtualenv would lose it.
+        _make(request.env.get("UV_PYTHON_INSTALL_DIR") or at_home("{data}/uv/python"))
+    named = [request.env.get(name, "") for name in places.TOOLCHAIN_VARIABLES + places.CERTIFICATE_VARIABLES]
+    return [*map(at_home, places.TOOLCHAINS), *filter(os.path.isabs, named), *toolchains.on_path(search_path)]
 
 
 def grants(request: Request) -> Grants:
     """Everything but the git directories, which each runner protects in its own way."""
-    settings = request.settings
-    secrets = secret_places()
-    fenced = [os.path.realpath(path) for path in (paths.home(), settings.path, *settings.roots(), "/tmp", "/run")]
-    cargo_config = at_home("{cargo}/config.toml")
-    secrets += [os.path.realpath(cargo_config)] * tool_config.holds_tokens(cargo_config)
-    named = [request.env.get(name, "") for name in places.TOOLCHAIN_VARIABLES + places.CERTIFICATE_VARIABLES]
-    read = [
-        *places.SYSTEM,
-        os.path.realpath("/etc/resolv.conf"),
-        cargo_config,
-        *map(at_home, places.TOOLCHAINS),
-        *filter(os.path.isabs, named),
-        *_installations(request.env.get("PATH", "")),
-    ]
-    caches = carve(_caches(request), secrets, fenced)
-    store = tool_config.pnpm_store(at_home(places.CACHES["pnpm"][0]))
-    env = {**request.env, **tool_config.stage(request, store if os.path.isdir(store) else None)}
-    # husky's install script writes git config, which is read-only here and shared with the main checkout.
-    env |= {"HUSKY": "0", "TMPDIR": paths.make_private(f"{request.scratch}/tmp")}
+    settings, in_place = request.settings, tool_config.in_place()
+    home, checkout = os.path.realpath(paths.home()), os.path.realpath(settings.path)
+    secrets = [*secret_places(), *map(os.path.realpath, tool_config.withheld(request, in_place))]
+    if not paths.within(home, checkout):  # a repo of dotfiles holds the toolchains too
+        secrets.append(checkout)
+    fenced = [home, checkout, *map(os.path.realpath, (*settings.roots(), "/tmp", "/run"))]
+    store = pnpm.store(request)
+    caches = carve(_caches(request, store), secrets, fenced)
+    read = [*places.SYSTEM, "/etc/resolv.conf", *in_place, *tool_config.certificates(), *_toolchains(request)]
+    env = {**request.env, **tool_config.stage(request, pnpm.settings_for(store) if os.path.isdir(store) else {})}
+    env |= {
+        "HUSKY": "0",  # its install script writes git config, which is read-only here
+        "TMPDIR": paths.make_private(f"{request.scratch}/tmp"),
+        "PNPM_HOME": f"{request.scratch}/pnpm",  # where pnpm puts the version of itself that a project asks for
+    }
     return Grants(
-        read=carve(read, secrets, fenced) + [settings.expand(path) for path in settings.sandbox.read],
-        write=[*caches, *(settings.expand(path) for path in settings.sandbox.write), request.scratch, request.tree],
+        read=[*carve(read, secrets, fenced), *_with_targets(map(settings.expand, settings.sandbox.read))],
+        write=[*caches, *_with_targets(map(settings.expand, settings.sandbox.write)), request.scratch, request.tree],
         env=env,
     )
 
 
-def git_configs_with_tokens(request: Request) -> list[str]:
-    """A remote's URL can carry a token."""
-    granted = [request.settings.expand(path) for path in request.settings.sandbox.read]
-    files = [f"{git_dir}/config" for git_dir in (request.common, *folders.submodule_repos(request.common))]
-    return [file for file in files if file not in granted and tool_config.holds_tokens(file)]
+def _with_targets(granted: Iterable[str]) -> list[str]:
+    return [name for path in granted for name in dict.fromkeys([os.path.realpath(path), path])]
+
+
+def files_above(request: Request) -> list[str]:
+    """For runners that cannot hide a file: tools search every parent folder, and fail on what they may not read."""
+    found = []
+    for folder in map(str, Path(request.tree).parents):
+        for name in places.MANIFESTS + places.FOLDER_SETTINGS:
+            file = os.path.join(folder, name)
+            if not os.path.isfile(file) or os.path.realpath(file) != file:
+                continue
+            holds_tokens = tokens.in_manifest if name in places.MANIFESTS else tokens.in_settings
+            if _same(file, f"{request.tree}/{name}") or not holds_tokens(file):
+                found.append(file)
+    return found
+
+
+def _same(file: str, own_copy: str) -> bool:
+    return not os.path.islink(own_copy) and tokens.read(file) == tokens.read(own_copy) != ""

@@ -7,7 +7,7 @@ import tempfile
 
 from crewd import process
 from crewd.process import SHELL, Launch
-from crewd.runners import grants, places, tool_config
+from crewd.runners import grants, tool_config
 from crewd.runners.request import Request
 from crewd.system import confine
 
@@ -44,19 +44,10 @@ def obstacle() -> str | None:
 def launch(request: Request) -> Launch:
     granted = grants.grants(request)
     # Landlock cannot show a file with a token taken out, so such a file is denied whole.
-    git_files = grants.carve([request.common], grants.git_configs_with_tokens(request), [])
-    read = [*granted.read, *git_files, request.admin, "/proc", *_workspace_files(request.tree)]
+    git_files = grants.carve(
+        [request.common, request.admin], tool_config.withheld(request, tool_config.of_git(request)), []
+    )
+    read = [*granted.read, *git_files, "/proc", *grants.files_above(request)]
     env = granted.env | {"XDG_STATE_HOME": f"{request.scratch}/state"}
     confinement = _confinement(read, granted.write, request.settings.sandbox.network)
     return Launch([*SHELL, request.command], env, request.cwd, confinement)
-
-
-def _workspace_files(tree: str) -> list[str]:
-    found: list[str] = []
-    while tree != "/":
-        tree = os.path.dirname(tree)
-        files = (os.path.join(tree, name) for name in places.WORKSPACE_FILES)
-        found += (file for file in files if os.path.isfile(file) and not os.path.islink(file))
-    return [
-        file for file in found if file.endswith(("package.json", "tsconfig.json")) or not tool_config.holds_tokens(file)
-    ]

@@ -1,5 +1,10 @@
 """Where toolchains, package caches and credentials live. Relative paths are under the home directory."""
 
+import os
+import sys
+
+from crewd import paths
+
 SYSTEM = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt", "/sys", "/nix", "/gnu", "/snap"),
     *("/home/linuxbrew/.linuxbrew", "/run/current-system", "/var/lib/ca-certificates", "/var/lib/dpkg"),
@@ -7,8 +12,8 @@ SYSTEM = (
 TOOLCHAINS = (
     *(".nvm", ".volta", ".fnm", ".nodenv", ".bun/bin", ".deno/bin", ".yarn/bin", ".asdf", ".pyenv", ".rbenv", ".rvm"),
     *(".rustup", ".cargo/bin", ".sdkman/candidates", ".goenv", "go/bin", ".nix-profile", ".local/bin", ".local/lib"),
-    *(".local/pipx", ".local/share/pipx", ".local/share/fnm", ".local/share/mise", ".local/state/mise"),
-    *(".local/share/pnpm", ".local/share/uv/python", ".local/share/uv/tools"),
+    *(".local/pipx", ".local/state/mise", ".local/state/fnm_multishells", "{data}/pipx", "{data}/fnm", "{data}/mise"),
+    *("{pnpm}", "{data}/uv/python", "{data}/uv/tools"),
     *(".tool-versions", ".python-version", ".nvmrc", ".gitignore", ".gitignore_global", ".gitattributes"),
 )
 TOOLCHAIN_VARIABLES = (
@@ -24,9 +29,12 @@ CACHE_VARIABLES = (
     *("GOMODCACHE", "GOCACHE"),
 )
 CACHES = {
-    "npm": (".npm", "{cache}/node-gyp", "{cache}/node", "{cache}/ms-playwright", "{cache}/Cypress", "{cache}/prisma"),
-    "pnpm": ("{pnpm}/store", "{cache}/pnpm"),
-    "yarn": ("{cache}/yarn", ".yarn/berry"),
+    "npm": (
+        *(".npm", "{cache}/node-gyp", "{cache}/node", "{cache}/ms-playwright", "{cache}/Cypress", "{cache}/prisma"),
+        *("{cache}/puppeteer", "{cache}/electron"),
+        *("{cache}/pnpm", "{cache}/yarn", ".yarn/berry"),  # these two may arrive through corepack or npx
+    ),
+    "pnpm": ("{cache}/pnpm",),
     "bun": (".bun/install/cache",),
     "deno": ("{cache}/deno",),
     "uv": ("{cache}/uv",),
@@ -43,9 +51,30 @@ CREDENTIALS = (
     *(".claude", ".claude.json", ".codex", ".gemini", ".cursor", ".pi", ".local/share/keyrings"),
     *("{config}/gcloud", "{config}/gh", "{config}/glab-cli", "{cargo}/credentials", "{cargo}/credentials.toml"),
 )
-WORKSPACE_FILES = (
-    *("pyproject.toml", "uv.toml", "package.json", "pnpm-workspace.yaml", "Cargo.toml", "go.work", "tsconfig.json"),
+MANIFESTS = ("pyproject.toml", "package.json", "pnpm-workspace.yaml", "Cargo.toml", "go.work", "tsconfig.json")
+FOLDER_SETTINGS = (
     *(".python-version", ".nvmrc", ".node-version", ".tool-versions", "rust-toolchain.toml", ".npmrc", ".yarnrc"),
-    *(".yarnrc.yml", ".cargo/config.toml", "mise.toml", ".mise.toml", ".editorconfig"),
+    *(".yarnrc.yml", ".cargo/config.toml", "uv.toml", "mise.toml", ".mise.toml", ".editorconfig"),
 )
-"""Tools look for these in every parent folder, and fail on one that they can see but not read."""
+_IN_SYSTEM = tuple(f"{folder}/" for folder in SYSTEM)
+_BASES = {
+    "{cache}": ("XDG_CACHE_HOME", ".cache"),
+    "{config}": ("XDG_CONFIG_HOME", ".config"),
+    "{data}": ("XDG_DATA_HOME", ".local/share"),
+    "{cargo}": ("CARGO_HOME", ".cargo"),
+    "{pnpm}": ("PNPM_HOME", "Library/pnpm" if sys.platform == "darwin" else "{data}/pnpm"),
+}
+
+
+def at_home(place: str) -> str:
+    """The full path of an entry in these tables."""
+    first, _, rest = place.partition("/")
+    if first not in _BASES:
+        return os.path.normpath(f"{paths.home()}/{place}")
+    variable, default = _BASES[first]
+    base = os.environ.get(variable, "")
+    return os.path.normpath(f"{base if os.path.isabs(base) else at_home(default)}/{rest}")
+
+
+def is_system(path: str) -> bool:
+    return path.startswith(_IN_SYSTEM) and not paths.within(path, paths.home())

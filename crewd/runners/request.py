@@ -1,10 +1,12 @@
 """What a runner is asked to do, and what every runner offers."""
 
+import os
 from collections.abc import Mapping
 from typing import Protocol
 
 from msgspec import Struct
 
+from crewd import paths
 from crewd.config.schema import RepoSettings
 from crewd.process import Launch
 
@@ -19,6 +21,10 @@ class Request(Struct, frozen=True):
     settings: RepoSettings
     scratch: str
     """An empty private folder that lasts as long as the command."""
+
+    def operator_grants(self, path: str) -> bool:
+        granted = map(self.settings.expand, self.settings.sandbox.read + self.settings.sandbox.write)
+        return any(paths.within(os.path.realpath(path), os.path.realpath(folder)) for folder in granted)
 
 
 class Runner(Protocol):

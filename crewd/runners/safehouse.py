@@ -3,77 +3,80 @@
 import os
 import shlex
 import shutil
+from collections.abc import Iterable
+from pathlib import Path
 
-from crewd import documents, paths, process, text
+from crewd import documents, paths, process
 from crewd.errors import CrewdError
-from crewd.process import Launch
-from crewd.runners import grants, places
+from crewd.process import SHELL, Launch
+from crewd.runners import grants, places, tool_config
 from crewd.runners.request import Request
 
-_MAC_CACHES = ("pip", "uv", "pnpm", "Yarn", "node-gyp", "go-build", "pypoetry", "ms-playwright", "mise")
-_SETTINGS_WITH_TOKENS = (
-    ".npmrc",
-    ".yarnrc",
-    ".yarnrc.yml",
-    ".gitconfig",
-    "{config}/git",
-    "{config}/pip",
-    "{config}/uv",
-)
+_MAC_CACHES = ("pip", "uv", "pnpm", "Yarn", "node-gyp", "go-build", "pypoetry", "ms-playwright", "Cypress", "mise")
+_MAC_TOOLCHAINS = ("Library/Application Support/fnm",)
+# A rule for one operation can outrank a later rule for its whole family, so both are named.
+_READ = "file-read* file-read-data"
+_LOAD_VARIABLES = '. "$0" && /bin/rm "$0" && exec "$@"'
 
 
 def obstacle() -> str | None:
-    return (
-        None
-        if shutil.which("safehouse")
-        else "Safehouse is not installed (`brew install eugene1g/safehouse/agent-safehouse`)"
-    )
+    if shutil.which("safehouse"):
+        return None
+    return "Safehouse is not installed (`brew install eugene1g/safehouse/agent-safehouse`)"
 
 
-def _rule(verdict: str, places_named: list[str]) -> str:
-    quoted = (os.path.realpath(path).replace("\\", "\\\\").replace('"', '\\"') for path in places_named)
-    return f"({verdict} {' '.join(f'(subpath {chr(34)}{path}{chr(34)})' for path in quoted)})\n" if places_named else ""
+def _rule(verdict: str, named: Iterable[str], kind: str = "subpath") -> str:
+    escaped = (os.path.realpath(path).replace("\\", "\\\\").replace('"', '\\"') for path in named)
+    filters = " ".join(f'({kind} "{path}")' for path in escaped)
+    return f"({verdict} {filters})\n" if filters else ""  # with no filter, a rule covers everything
 
 
-def _profile(request: Request, granted: grants.Grants, write: list[str]) -> str:
+def _profile(request: Request, read: list[str], write: list[str]) -> str:
     """The last rule that matches wins."""
-    settings = request.settings
-    private = [*grants.secret_places(), *map(grants.at_home, _SETTINGS_WITH_TOKENS), settings.path, *settings.roots()]
-    own_reads = [request.common, request.admin, *map(settings.expand, settings.sandbox.read)]
+    settings, home = request.settings, paths.home()
+    private = [home, settings.path, *settings.roots(), *grants.secret_places()]
+    read = [*read, *grants.files_above(request), *map(places.at_home, _MAC_TOOLCHAINS)]
+    write = [*write, *(f"{home}/Library/Caches/{name}" for name in _MAC_CACHES)]
     return (
-        _rule("deny file-write*", [paths.home(), settings.path])
-        + _rule("deny file-read-data", private)
-        + _rule("allow file-read*", own_reads)
-        + _rule("allow file-read* file-write*", write)
-        + _rule("deny file-write*", [request.common, request.admin, f"{request.tree}/.git"])
-        + _rule("deny file-read-data", grants.git_configs_with_tokens(request))
-        + ("" if settings.sandbox.network else "(deny network*)\n")
+        _rule("deny file-read-data file-write*", private)
+        + _rule(f"allow {_READ}", map(str, Path(request.tree).parents), "literal")
+        + _rule(f"allow {_READ}", read)
+        + _rule(f"allow {_READ} file-write*", write)
+        + _rule("deny file-write*", [request.common, request.admin])
+        # A bare repo can have its worktrees inside it.
+        + _rule("allow file-write*", [request.tree])
+        + _rule("deny file-write*", [f"{request.tree}/.git"])
+        + _rule("deny file-read-data", tool_config.withheld(request, tool_config.of_git(request)))
+        + "(deny lsopen)\n"  # an app that `open` starts is outside the sandbox
+        + ("" if settings.sandbox.network else "(deny network-outbound network-inbound network-bind)\n")
     )
+
+
+def _write(request: Request, name: str, content: str) -> str:
+    documents.write_whole(file := f"{request.scratch}/{name}", os.fsencode(content), durable=False)
+    return file
 
 
 def launch(request: Request) -> Launch:
     granted = grants.grants(request)
     read = [path for path in granted.read if path not in places.SYSTEM and os.path.exists(path)]
+    read += [request.common, request.admin]
     write = [*filter(os.path.exists, granted.write)]
     if odd := next((path for path in read + write if ":" in path or not path.isprintable()), None):
         raise CrewdError(f"Safehouse cannot be given the path {odd}", "rename it without colons or control characters")
-    caches = [f"{paths.home()}/Library/Caches/{name}" for name in _MAC_CACHES]
-    profile = f"{request.scratch}/crewd.sb"
-    documents.write_whole(profile, os.fsencode(_profile(request, granted, write + caches)), durable=False)
-    # Safehouse puts what it passes on the command line of `env -i`, so anything secret goes by file.
-    private = request.settings.build_secrets + request.settings.prepare.env
-    hidden = [name for name, value in granted.env.items() if name in private or text.URL_LOGIN.search(value)]
-    exports = "".join(f"export {shlex.quote(f'{name}={granted.env[name]}')}\n" for name in hidden)
-    documents.write_whole(f"{request.scratch}/secrets", os.fsencode(exports), durable=False)
-    env = {name: value for name, value in granted.env.items() if name not in hidden}
+    # Safehouse puts the variables that it passes on the command line of `env -i`, so they go by file instead.
+    exports = (f"export {name}={shlex.quote(value)}\n" for name, value in granted.env.items() if name.isidentifier())
     argv = [
         process.program("safehouse"),
-        f"--workdir={request.tree}",
+        # With a workdir it would grant the other worktrees, and obey a `.safehouse` file that the user once trusted.
+        "--workdir=",
         f"--add-dirs={':'.join(write)}",
-        f"--add-dirs-ro={':'.join([*read, request.common])}",
-        f"--append-profile={profile}",
-        f"--env-pass={','.join(sorted(env))}",
-        *("sh", "-c", '. "$0" && exec "$@"', f"{request.scratch}/secrets"),
-        *("sh", "-c", request.command),
+        f"--add-dirs-ro={':'.join(read)}",
+        f"--append-profile={_write(request, 'crewd.sb', _profile(request, read, write))}",
+        "--",
+        *(*SHELL, _LOAD_VARIABLES, _write(request, "variables", "".join(exports))),
+        *(*SHELL, request.command),
     ]
-    return Launch(argv, env, request.cwd)
+    return Launch(
+        argv, {name: granted.env[name] for name in granted.env.keys() & {"PATH", "HOME", "TMPDIR"}}, request.cwd
+    )

@@ -1,91 +1,69 @@
-"""The user's tool settings, such as private registries, without the literal tokens in them."""
+"""The user's tool settings, such as private registries, copied for a hook without the literal tokens in them."""
 
 import os
 import re
 
-from crewd import documents, paths, text
-from crewd.errors import UsageError
+from crewd import documents, folders, paths
+from crewd.runners import places, tokens
 from crewd.runners.request import Request
 
-_IN_CONFIG_HOME = ("uv/uv.toml", "pip/pip.conf", "pnpm/rc", "pnpm/config.yaml", "go/env", "mise/config.toml")
-_GIT_FILES = ("git/config", "git/ignore", "git/attributes")
+_IN_CONFIG_HOME = (
+    *("uv/uv.toml", "pip/pip.conf", "pnpm/rc", "pnpm/config.yaml", "pnpm/auth.ini", "go/env", "mise/config.toml"),
+    *("pypoetry/config.toml", "git/config", "git/ignore", "git/attributes"),
+)
 _REDIRECTED = {".npmrc": "NPM_CONFIG_USERCONFIG", ".gitconfig": "GIT_CONFIG_GLOBAL", ".pip/pip.conf": "PIP_CONFIG_FILE"}
-_REFERENCE = r"\$\{\w+[?]?\}"
-_SETTING = re.compile(r"""\s*(?P<key>[^=]{1,300}?)\s*(?:=|:\s|\s)\s*["']?(?P<value>.*?)["',\s]*""")
-_SECRET_WORD = re.compile(r"(?i)(token|secret|passw\w*|_auth\w*|npmAuth\w*|api_?key)[\"']?\s*[=:]\s*(?![\"']?\$\{)\S")
-_KNOWN_TOKEN = re.compile(r"\b(gh[pousr]_|github_pat_|glpat-|npm_|pypi-|sk-)[A-Za-z0-9_-]{20}")
-_ONLY_REFERENCES = re.compile(rf"(?:[\w.-]+:)?(?:{_REFERENCE}:?)+@")
-_PNPM_STORE = re.compile(r"""^(?:store-dir\s*=|storeDir:)\s*["']?([^"'\r\n]+)""", re.M)
+_IN_PLACE = ("{cargo}/config.toml", "{cargo}/config", ".yarnrc", ".yarnrc.yml", ".bunfig.toml")
+# A comment may hold an old token under any name.
+_COMMENT = re.compile(r"^[ \t]*[#;].*\n?", re.M)
+# git gives up on an include that it may not read.
+_GIT_INCLUDE = re.compile(r"^[ \t]*\[include[^\n]*\n?(?:(?![ \t]*\[).*\n?)*", re.M | re.I)
+_CA_FILE = re.compile(r"""^[ \t]*(?:cafile|cert|sslCAInfo)[ \t]*=[ \t]*["']?([/~][^"'\r\n]+)""", re.M | re.I)
 
 
-def without_tokens(content: str) -> str:
-    """References to variables, like `${NPM_TOKEN}`, stay: they resolve only to the build secrets."""
-    kept = []
-    for line in content.splitlines():
-        setting = _SETTING.fullmatch(line) if len(line) < 4000 else None
-        line = text.URL_LOGIN.sub(lambda login: login[0] if _ONLY_REFERENCES.fullmatch(login[0]) else "", line)
-        name = setting["key"].rpartition(":")[2] if setting and not line.lstrip().startswith("[") else ""
-        literal = setting and not re.fullmatch(rf"{_REFERENCE}|true|false|", setting["value"])
-        if not ((literal and text.SECRET_NAME.search(name)) or _SECRET_WORD.search(line) or _KNOWN_TOKEN.search(line)):
-            kept.append(line)
-    return "".join(f"{line}\n" for line in kept)
+def _original(name: str) -> str:
+    return os.environ.get(_REDIRECTED[name]) or f"{paths.home()}/{name}"
 
 
-def _read(file: str) -> str | None:
-    try:
-        content = documents.read_bytes(file)
-    except UsageError:
-        return None
-    return None if content is None else os.fsdecode(content)
+def in_place() -> list[str]:
+    """Settings that no variable can redirect."""
+    return [file for file in map(places.at_home, _IN_PLACE) if os.path.isfile(file)]
 
 
-def holds_tokens(file: str) -> bool:
-    content = _read(file) or ""
-    return without_tokens(content).splitlines() != content.splitlines()
+def certificates() -> list[str]:
+    """The CA files that the settings name."""
+    files = [*map(_original, _REDIRECTED), places.at_home("{config}/pip/pip.conf")]
+    return [os.path.expanduser(path.strip()) for file in files for path in _CA_FILE.findall(tokens.read(file))]
 
 
-def copy_without_tokens(file: str, target: str, *, granted: bool = False, extra: str = "") -> str:
-    content = _read(file) or ""
-    if not granted:
-        # git gives up on an include that it may not read.
-        pattern = r"^\s*path\s*=" if "git" in os.path.basename(target) or "/git/" in target else r"^\s*[#;]"
-        content = "".join(line for line in without_tokens(content).splitlines(True) if not re.match(pattern, line))
+def of_git(request: Request) -> list[str]:
+    """The repo's own settings, where a remote's URL can carry a token."""
+    git_dirs = (request.common, request.admin, *folders.submodule_repos(request.common))
+    return [f"{git_dir}/{name}" for git_dir in git_dirs for name in ("config", "config.worktree")]
+
+
+def withheld(request: Request, files: list[str]) -> list[str]:
+    """Those of `files` that a hook may not read as they are."""
+    return [file for file in files if tokens.in_settings(file) and not request.operator_grants(file)]
+
+
+def copy(request: Request, file: str, name: str, extra: str = "") -> str:
+    """Returns the copy's path."""
+    content = tokens.read(file)
+    if not request.operator_grants(file):
+        content = _GIT_INCLUDE.sub("", tokens.without_tokens(_COMMENT.sub("", content)))
+    target = f"{request.scratch}/config/{name}"
     documents.write_whole(target, os.fsencode(f"{content}\n{extra}"), durable=False)
     return target
 
 
-def pnpm_store(default: str) -> str:
-    config = paths.xdg("XDG_CONFIG_HOME", ".config")
-    for file in f"{paths.home()}/.npmrc", f"{config}/pnpm/rc", f"{config}/pnpm/config.yaml":
-        if found := _PNPM_STORE.search(_read(file) or ""):
-            return os.path.expanduser(found[1].strip())
-    return default
-
-
-def stage(request: Request, store: str | None) -> dict[str, str]:
-    """Write the copies into the scratch folder. Returns the variables that point tools at them."""
-    granted = [request.settings.expand(path) for path in request.settings.sandbox.read + request.settings.sandbox.write]
-    config_home, staged = paths.xdg("XDG_CONFIG_HOME", ".config"), f"{request.scratch}/config"
-    env = {"XDG_CONFIG_HOME": staged}
-
-    def copy(file: str, name: str, extra: str = "") -> bool:
-        if extra or os.path.exists(file):
-            copy_without_tokens(
-                file, f"{staged}/{name}", granted=any(paths.within(file, g) for g in granted), extra=extra
-            )
-            return True
-        return False
-
-    # Left to itself, pnpm finds that it cannot hard-link and quietly makes a store inside the worktree.
-    extras = {}
-    if store and store == pnpm_store(store) != pnpm_store(""):
-        extras = {
-            "pnpm/rc": f"store-dir={store}\n",
-            "pnpm/config.yaml": f"storeDir: '{store.replace(chr(39), 2 * chr(39))}'\n",
-        }
-    for name in _IN_CONFIG_HOME + _GIT_FILES:
-        copy(f"{config_home}/{name}", name, extras.get(name, ""))
+def stage(request: Request, extras: dict[str, str]) -> dict[str, str]:
+    """Copy the settings, adding `extras` to the files that it names. Returns the variables that lead to the copies."""
+    for name in _IN_CONFIG_HOME:
+        file = places.at_home(f"{{config}}/{name}")
+        if name in extras or os.path.exists(file):
+            copy(request, file, name, extras.get(name, ""))
+    env = {"XDG_CONFIG_HOME": f"{request.scratch}/config"}
     for name, variable in _REDIRECTED.items():
-        if copy(os.environ.get(variable) or f"{paths.home()}/{name}", name):
-            env[variable] = f"{staged}/{name}"
+        if os.path.exists(file := _original(name)):
+            env[variable] = copy(request, file, name)
     return env

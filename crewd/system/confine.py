@@ -16,6 +16,7 @@ _MAKE_DEVICES, _TRUNCATE, _RESOLVE_UNIX = 1 << 6 | 1 << 11, 1 << 14, 1 << 16
 _FILE_RIGHTS = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE | _RESOLVE_UNIX
 _SCOPE_SOCKETS_AND_SIGNALS = 3
 _PR_SET_SECCOMP, _PR_SET_NO_NEW_PRIVS, _SECCOMP_MODE_FILTER = 22, 38, 2
+_CAPABILITY_VERSION = 0x20080522
 
 # Audit architecture, then socket, socketpair, truncate, openat and (where it exists) open.
 MACHINES = {"x86_64": (0xC000003E, 41, 53, 76, 257, 2), "aarch64": (0xC00000B7, 198, 199, 45, 56, None)}
@@ -44,9 +45,16 @@ def apply(version: int, read: list[str], write: list[str], unix_sockets: bool, n
     _checked(_libc.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
     if write or version >= SCOPE_ABI:
         _landlock(version, read, write)
+    if write:
+        _drop_capabilities()
     truncation = not write or version >= TRUNCATE_ABI
     if not (unix_sockets and network and truncation):
         _seccomp(unix_sockets, network, truncation)
+
+
+def _drop_capabilities() -> None:
+    """Root's would reach past Landlock, into other processes' environments for one."""
+    _checked(_libc.capset(struct.pack("Ii", _CAPABILITY_VERSION, 0), bytes(24)))
 
 
 def _landlock(version: int, read: list[str], write: list[str]) -> None:
@@ -96,9 +104,10 @@ def _seccomp(unix_sockets: bool, network: bool, truncation: bool) -> None:
         program += _fail_if(socket, 0, 0xFFFFFFFF, _AF_UNIX, equal=False)
     if not truncation:
         program += _fail(truncate, errno.EACCES) + _fail(_OPENAT2, errno.ENOSYS)
-        for call, flags in (openat, 2), (old_open, 1):
-            for access in (os.O_RDONLY, os.O_ACCMODE) if call else ():
-                program += _fail_if(call or 0, flags, os.O_ACCMODE | os.O_TRUNC, access | os.O_TRUNC)
+        # Opening a file with O_TRUNC empties it, even without asking to write.
+        for call, flags in [(openat, 2)] + ([(old_open, 1)] if old_open else []):
+            for access in os.O_RDONLY, os.O_ACCMODE:
+                program += _fail_if(call, flags, os.O_ACCMODE | os.O_TRUNC, access | os.O_TRUNC)
     program.append((_RETURN, 0, 0, _ALLOW))
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *instruction) for instruction in program))
     header = struct.pack("HP", len(program), ctypes.addressof(code))

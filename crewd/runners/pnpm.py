@@ -1,0 +1,43 @@
+"""Keeping pnpm on the store that it uses outside the sandbox.
+
+Left to itself, pnpm finds that it cannot hard-link and quietly makes a store inside the worktree. A later `pnpm add`
+then refuses to run.
+"""
+
+import json
+import os
+import re
+from pathlib import Path
+
+from crewd import paths
+from crewd.runners import places, tokens
+from crewd.runners.request import Request
+
+_SETTINGS = (".npmrc", "{config}/pnpm/rc", "{config}/pnpm/config.yaml")
+_STORE = re.compile(r"""^(?:store-dir\s*=|storeDir:)\s*["']?([^"'\r\n]+)""", re.M)
+
+
+def _configured() -> dict[str, str]:
+    """The store that each settings file names."""
+    found = {name: _STORE.search(tokens.read(places.at_home(name))) for name in _SETTINGS}
+    return {name: os.path.expanduser(match[1].strip()) for name, match in found.items() if match}
+
+
+def store(request: Request) -> str:
+    if configured := _configured():
+        return next(iter(configured.values()))
+    device = os.stat(request.tree).st_dev
+    in_use = any(os.path.exists(f"{folder}/pnpm-lock.yaml") for folder in (request.cwd, request.tree))
+    if in_use and device != os.stat(paths.home()).st_dev:
+        # pnpm wants its store on the project's filesystem, in the highest folder that it can write.
+        for folder in reversed(Path(request.tree).parents):
+            if folder.stat().st_dev == device and os.access(folder, os.W_OK):
+                return str(folder / ".pnpm-store")
+    return places.at_home("{pnpm}/store")
+
+
+def settings_for(store: str) -> dict[str, str]:
+    """A line for each settings file that lacks one. pnpm 11 changed the file and its format."""
+    lines = {"pnpm/rc": f"store-dir={store}\n", "pnpm/config.yaml": f"storeDir: {json.dumps(store)}\n"}
+    configured = _configured()
+    return {name: line for name, line in lines.items() if f"{{config}}/{name}" not in configured}

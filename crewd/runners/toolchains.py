@@ -1,0 +1,41 @@
+"""The installations behind the programs on PATH."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+
+from crewd import folders
+from crewd.runners import places
+
+_SYSTEM_FOLDERS = ("/usr/bin", "/usr/sbin", "/bin", "/sbin")
+_PARTS = ("lib", "libexec", "include", "share", "pyvenv.cfg", "versions", "plugins", "version", "ssl", "conda-meta")
+
+
+def on_path(search_path: str) -> Iterator[str]:
+    for folder in dict.fromkeys(search_path.split(":")):
+        if os.path.isabs(folder) and folder not in _SYSTEM_FOLDERS:
+            yield folder
+            with contextlib.suppress(OSError):
+                yield from _behind(os.path.realpath(folder))
+
+
+def _behind(folder: str) -> Iterator[str]:
+    links = (entry for entry in folders.listing(folder).values() if entry.is_symlink())
+    targets = {os.path.normpath(os.path.join(folder, os.readlink(link))) for link in links}
+    # Programs only: a link to a folder could open up anything.
+    programs = [path for path in targets if not places.is_system(path) and os.path.isfile(path)]
+    yield from programs
+    for bin_folder in {folder, *map(os.path.realpath, set(map(os.path.dirname, programs)))}:
+        yield from _installation(bin_folder)
+
+
+def _installation(bin_folder: str) -> Iterator[str]:
+    above, is_package, _ = f"{bin_folder}/".partition("/node_modules/")
+    if is_package:
+        yield f"{above}/node_modules"
+    prefix, name = os.path.split(bin_folder)
+    # `~/.local/share` and `~/share` hold the user's data, not a toolchain's.
+    if name in ("bin", "shims") and prefix not in (places.at_home(".local"), places.at_home(".")):
+        yield bin_folder
+        if os.path.isdir(f"{prefix}/lib") or os.path.isdir(f"{prefix}/libexec"):
+            yield from (f"{prefix}/{part}" for part in _PARTS)
