@@ -30,9 +30,14 @@ def _payload() -> dict[str, Any]:
 
 
 def _tool_called(cwd: str, tool: object, id: object, arguments: object, **more: object) -> Any:
-    command = arguments.get("command") if isinstance(arguments, dict) else None
-    command = command[:_MAX_COMMAND] if isinstance(command, str) else None
-    about = {"path": os.path.abspath(cwd), "tool": tool or "", "id": id or "", "command": command}
+    given = (
+        {key: value for key, value in arguments.items() if isinstance(value, str)}
+        if isinstance(arguments, dict)
+        else {}
+    )
+    path = os.path.abspath(os.path.join(cwd, given.get("cwd", "")))
+    command = given.get("command", "")[:_MAX_COMMAND] or None
+    about = {"path": path, "tool": tool or "", "id": str(id or ""), "command": command}
     return client.call("tool_called", _CLAUDE_GIVES_UP - 10, **about, **more)
 
 
@@ -70,7 +75,7 @@ def emit(as_json: bool) -> int:
     """The payload is one of Pi's tool events, with `cwd` added."""
     try:
         payload = _payload()
-        arguments = payload.get("input") or payload.get("args")
+        arguments = payload.get("input") or payload.get("args") or payload.get("tool_input")
         kind = payload.get("type") or payload.get("event") or "tool_result"
         events = kind if isinstance(kind, list) else [kind]
         about = (payload.get("cwd") or os.getcwd(), payload.get("toolName"), payload.get("toolCallId"), arguments)

@@ -1,10 +1,8 @@
 """`doctor`: each check says what it found, and how to mend it."""
 
 import contextlib
+import glob
 import os
-import re
-import shlex
-import shutil
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
@@ -16,19 +14,15 @@ from crewd import __version__, text
 from crewd.config import load, secrets
 from crewd.config.schema import Defaults, RepoSettings
 from crewd.ctl import client, terminal
-from crewd.ctl.setup.service import MANAGER
+from crewd.ctl.setup import programs, service
 from crewd.ctl.terminal import Json, short
-from crewd.errors import CrewdError, NoDaemonError
+from crewd.errors import CrewdError
 from crewd.git import base, command, fetch, locate
 from crewd.git.reader import reading
 from crewd.hooks import sources
 from crewd.prepare import plan
 from crewd.runners import choice
 
-_SHELL_WORDS = {
-    *("!", ".", ":", "[", "{", "}", "case", "cd", "command", "do", "done", "echo", "elif", "else", "esac", "eval"),
-    *("exec", "exit", "export", "fi", "for", "if", "set", "source", "test", "then", "trap", "umask", "unset", "while"),
-}
 _WATCHES_PER_REPO = 6
 _STYLES = {"ok": "green", "warn": "yellow", "FAIL": "bold red"}
 
@@ -55,9 +49,11 @@ def doctor(arguments: Namespace) -> int:
 def _findings() -> Iterator[Finding]:
     yield _git()
     daemon = None
-    with contextlib.suppress(NoDaemonError):
-        daemon = client.call("ping")
-    yield _service(daemon)
+    try:
+        daemon = service.ping()
+        yield _service(daemon)
+    except CrewdError as error:
+        yield Finding("FAIL", "service", f"{error}; `crewctl install` restarts it")
     try:
         config = load.load()
         secrets.read_file()
@@ -66,13 +62,19 @@ def _findings() -> Iterator[Finding]:
         return
     repos, defaults = config.settings.repos, config.settings.defaults
     yield Finding("ok", "settings", text.count(len(repos), "repo"))
-    hook_warnings = (w for path in (None, *(repo.path for repo in repos)) for w in sources.load(config, path).warnings)
-    for warning in dict.fromkeys(client.call("status")["warnings"] if daemon else hook_warnings):
-        yield Finding("warn", "daemon" if daemon else "settings", warning)
+    hook_sets = [sources.load(config, path) for path in (None, *(repo.path for repo in repos))]
+    if daemon and daemon["version"] == __version__:
+        yield from (Finding("warn", "daemon", warning) for warning in client.call("status")["warnings"])
+    else:
+        warnings = dict.fromkeys(warning for hooks in hook_sets for warning in hooks.warnings)
+        yield from (Finding("warn", "settings", warning) for warning in warnings)
     yield from map(_sandbox, sorted({repo.runner for repo in repos} or {defaults.runner}))
     if sys.platform == "linux":
         yield _inotify(len(repos))
     search_path = daemon["path"] if daemon else os.environ.get("PATH", "")
+    lines = {(hook.definition.name, hook.definition.run.command) for hooks in hook_sets for hook in hooks.active()}
+    for name, line in sorted(lines):
+        yield _hook(f'conditional hook "{name}"', line, search_path)
     with ThreadPoolExecutor(8) as pool:
         for found in pool.map(lambda settings: list(_repo(settings, defaults, search_path)), repos):
             yield from found
@@ -90,22 +92,16 @@ def _git() -> Finding:
 
 
 def _service(daemon: Json | None) -> Finding:
-    installed = os.path.exists(MANAGER.file())
+    installed = os.path.exists(service.MANAGER.file())
     if daemon is None:
-        return Finding(
-            "FAIL",
-            "service",
-            f"{'installed, but not running' if installed else 'not installed'}; run `crewctl install`",
-        )
-    if daemon["version"] != __version__:
-        return Finding(
-            "FAIL", "service", f"it runs crewd {daemon['version']}, not {__version__}; run `crewctl install`"
-        )
-    if not installed:
-        return Finding(
-            "warn", "service", f"crewd runs (pid {daemon['pid']}), but not as a service; `crewctl install` makes it one"
-        )
-    return Finding("ok", "service", f"running (pid {daemon['pid']})")
+        state = "installed, but not running" if installed else "not installed"
+        return Finding("FAIL", "service", f"{state}; run `crewctl install`")
+    pid, version = daemon["pid"], daemon["version"]
+    if version != __version__:
+        return Finding("FAIL", "service", f"it runs crewd {version}, not {__version__}; run `crewctl install`")
+    if not installed or service.MANAGER.pid() != pid:
+        return Finding("warn", "service", f"crewd (pid {pid}) is not run as a service; stop it and `crewctl install`")
+    return Finding("ok", "service", f"running (pid {pid})")
 
 
 def _sandbox(runner: str) -> Finding:
@@ -125,27 +121,21 @@ def _inotify(repos: int) -> Finding:
         int(Path(f"/proc/sys/fs/inotify/max_user_{kind}").read_text()) for kind in ("watches", "instances")
     )
     used = 0
-    for descriptor in Path("/proc").glob("[0-9]*/fd/*"):
+    for descriptor in glob.iglob("/proc/[0-9]*/fd/*"):  # unlike pathlib's, it lets a process end meanwhile
         with contextlib.suppress(OSError):
-            used += os.readlink(descriptor) == "anon_inode:inotify" and descriptor.lstat().st_uid == os.getuid()
+            used += os.readlink(descriptor) == "anon_inode:inotify" and os.lstat(descriptor).st_uid == os.getuid()
+    found = f"{used} of {instances} instances in use, {watches} watches allowed"
     if used >= instances or watches < 1000 + repos * _WATCHES_PER_REPO:
         fix = "sudo sysctl fs.inotify.max_user_instances=1024 fs.inotify.max_user_watches=524288"
-        return Finding(
-            "FAIL", "inotify", f"{used} of {instances} instances in use, {watches} watches allowed; run `{fix}`"
-        )
-    return Finding("ok", "inotify", f"{used} of {instances} instances in use, {watches} watches allowed")
+        return Finding("FAIL", "inotify", f"{found}; run `{fix}`")
+    return Finding("ok", "inotify", found)
 
 
-def _programs(line: str) -> Iterator[str]:
-    """The first word of each simple command, where that is a plain name."""
-    lexer = shlex.shlex(line.replace("\n", " ; "), posix=True, punctuation_chars=True)
-    lexer.whitespace_split, first = True, True
-    with contextlib.suppress(ValueError):
-        for word in lexer:
-            if first and re.fullmatch(r"[\w+-][\w.+-]*", word) and word not in _SHELL_WORDS:
-                yield word
-            leads = first and (word in ("if", "then", "else", "elif", "do", "while", "!", "exec", "{") or "=" in word)
-            first = leads or word in (";", "&&", "||", "|", "&", "(")
+def _hook(owner: str, line: str, search_path: str) -> Finding:
+    if missing := programs.missing(line, search_path):
+        fix = "install it, then run `crewctl install` from a shell that finds it"
+        return Finding("FAIL", "hook", f"{owner}: the service's PATH lacks {text.some(missing)}; {fix}")
+    return Finding("ok", "hook", f"{owner}: {line}")
 
 
 def _repo(settings: RepoSettings, defaults: Defaults, search_path: str) -> Iterator[Finding]:
@@ -156,18 +146,13 @@ def _repo(settings: RepoSettings, defaults: Defaults, search_path: str) -> Itera
             found = base.find(repo, reader, settings.base)
         if not found.tips:
             yield Finding("FAIL", "base", f"{name}: there is no branch {found.label}; set base in its settings")
-        steps = (
-            plan.plan(repo.path, settings, defaults).steps if repo.path != repo.common or not settings.workdir else []
-        )
+        has_workdir = repo.path != repo.common or not settings.workdir  # a bare repo has no files to plan from
+        steps = plan.plan(repo.path, settings, defaults).steps if has_workdir else []
     except CrewdError as error:
         yield Finding("FAIL", "repo", f"{name}: {error}")
         return
-    for step in steps if settings.runner != "sdx" else []:
-        if missing := [program for program in _programs(step.command) if not shutil.which(program, path=search_path)]:
-            fix = "install it, then run `crewctl install` from a shell that finds it"
-            yield Finding("FAIL", "hook", f"{name}: {text.some(missing)} is not on the service's PATH; {fix}")
-        else:
-            yield Finding("ok", "hook", f"{name}: {step.command}")
+    if settings.runner != "sdx":  # its PATH is the container's
+        yield from (_hook(name, step.command, search_path) for step in steps)
     for remote in found.remotes if settings.gc.fetch else ():
         try:
             fetch.default_branch(repo, remote, 15)

@@ -14,15 +14,18 @@ from crewd.daemon.crew import Crew
 from crewd.daemon.keeper import Keeper
 from crewd.git import locate
 from crewd.hooks import fire, sources
-from crewd.hooks.fire import Occasion
+from crewd.hooks.fire import Firing, Occasion
+from crewd.hooks.format import Hook
 from crewd.model import hook_variables
 from crewd.store import log
 from crewd.store.records import Record
 
+_VALUE = r"""(?:"[^"]{0,500}"|'[^']{0,500}'|\S{1,500})"""
+_OPTIONS = rf"(?:\s+(?:-[CcR]|--repo|--git-dir|--work-tree)\s+{_VALUE}|\s+--\S{{1,200}}){{0,8}}"
 _MERGE_SHAPED = re.compile(
-    r"""\b(?:gh\s+pr|glab\s+mr)\s+merge\b|\bgit(?:\s+-[Cc]\s+(?:"[^"]{0,500}"|\S{1,500})|\s+--\S{1,200}){0,8}\s+(?:merge|pull)(?![-\w])"""
+    rf"\b(?:(?:gh|glab){_OPTIONS}\s+[pm]r{_OPTIONS}\s+merge|git{_OPTIONS}\s+(?:merge|pull))(?![-\w])"
 )
-_CALLS_REMEMBERED = 2000
+_CALLS_REMEMBERED, _COMMAND_REMEMBERED = 500, 30_000
 _SAVE_ACTIVITY_EVERY = 60
 
 
@@ -43,11 +46,18 @@ class Said(Struct):
     warnings: list[str] = []
 
 
+class _Memory(Struct):
+    """What a tool call's second event needs from its first."""
+
+    command: str | None
+    fired: set[str] = set()
+
+
 class Agents:
     def __init__(self, crew: Crew) -> None:
         self._crew = crew
         self._lock = threading.Lock()
-        self._calls: collections.OrderedDict[str, tuple[str | None, set[str]]] = collections.OrderedDict()
+        self._calls: collections.OrderedDict[tuple[str, str], _Memory] = collections.OrderedDict()
 
     def arrive(self, cwd: str, timeout: float, hung_up: Callable[[], bool]) -> list[str]:
         """Wait for the worktree that an agent is starting in. Returns what it should know."""
@@ -59,68 +69,90 @@ class Agents:
         paused = self._crew.paused
         if record.state == "adopted" and not paused:
             preparing.ask(self._crew, keeper, worktree.id)
-        if not preparing.wait(self._crew, keeper, worktree.id, 0 if paused else timeout, hung_up):
+        stalled = paused and record.state == "queued" and not record.asked
+        if not preparing.wait(self._crew, keeper, worktree.id, 0 if stalled else timeout, hung_up):
             return []
-        return [f"crewd: {line}" for line in advice(keeper, worktree, record, paused)]
+        return [f"crewd: {line}" for line in advice(keeper, worktree, record, stalled)]
 
     def tool_called(self, call: ToolCall) -> Said:
         crew = self._crew
         keeper, worktree = noticing.lookup(crew, call.cwd, fresh=False)
         if keeper and worktree and (record := keeper.record(worktree.id)):
             _note_activity(keeper, record)
-        if keeper and call.command and _MERGE_SHAPED.search(call.command):
+        if keeper and call.command and is_merge_shaped(call.command):
             crew.fetches.add(keeper.path)
             crew.sweeps.add(keeper.path)
-        if not sources.load(crew.config, keeper.path if keeper else None).active(*call.events) or crew.paused:
-            self._remember(call)
+        memory = self._remember(call)
+        if crew.paused or not sources.load(crew.config, keeper.path if keeper else None).active(*call.events):
             return Said()
-        return self._fire(call)
+        return self._fire(call, memory)
 
-    def _remember(self, call: ToolCall) -> tuple[str | None, set[str]]:
-        """The call's command, which its second event lacks, and the hooks that it has fired."""
+    def _remember(self, call: ToolCall) -> _Memory:
+        memory = _Memory(call.command and call.command[:_COMMAND_REMEMBERED])
         if not call.id:
-            return call.command, set()
+            return memory
+        key = call.cwd, call.id[:200]
         with self._lock:
-            kept = self._calls.setdefault(call.id[:200], (call.command and call.command[:4000], set()))
+            earlier = self._calls.pop(key, None)
+            if earlier and memory.command in (None, earlier.command):  # some models use an id again
+                memory = earlier
+            self._calls[key] = memory
             if len(self._calls) > _CALLS_REMEMBERED:
                 self._calls.popitem(last=False)
-        return call.command or kept[0], kept[1]
+        return memory
 
-    def _fire(self, call: ToolCall) -> Said:
+    def _fire(self, call: ToolCall, memory: _Memory) -> Said:
         keeper, worktree = noticing.lookup(self._crew, call.cwd)
         record = keeper.record(worktree.id) if keeper and worktree else None
         variables = hook_variables(keeper.path if keeper else "")
         if keeper and worktree and record:
             variables = keeper.variables(worktree.id, record)
-        command, fired = self._remember(call)
         root, said = locate.checkout_around(call.cwd), Said()
         for hook in sources.load(self._crew.config, keeper.path if keeper else None).active(*call.events):
-            name, run = hook.definition.name, hook.definition.run
             event = next(event for event in call.events if event in hook.definition.events)
-            occasion = Occasion(event, call.cwd, root, variables, call.tool, command, call.failed)
-            try:
-                if not fire.matches(hook, occasion):
-                    continue
-            except TimeoutError:
-                said.warnings.append(f'conditional hook "{name}" was passed over: its regex is too slow')
-                self._crew.warnings[f"hook {name}"] = said.warnings[-1]
-                log.warning("conditional hook's regex is too slow", hook=name)
-                continue
-            with self._lock:
-                repeated = name in fired
-                fired.add(name)
-            if repeated or not (firing := events.run(self._crew, keeper, hook, occasion)):
-                continue
-            if firing.failure and not run.ignore_failure:
-                said.warnings.append(f'conditional hook "{name}" {firing.failure}')
-            elif firing.output and not firing.failure:
-                said.append += [f"[{name}]\n{firing.output}"] * run.append_to_tool_result
-                said.print += [f"[{name}]\n{firing.output}"] * run.print
+            occasion = Occasion(
+                event, call.cwd, root, variables, call.tool, call.command or memory.command, call.failed
+            )
+            if _matches(hook, occasion, said) and self._is_first_time(hook, memory):
+                _tell(said, events.run(self._crew, keeper, hook, occasion), event)
         return said
+
+    def _is_first_time(self, hook: Hook, memory: _Memory) -> bool:
+        with self._lock:
+            first = hook.definition.name not in memory.fired
+            memory.fired.add(hook.definition.name)
+        return first
+
+
+def is_merge_shaped(command: str) -> bool:
+    return _MERGE_SHAPED.search(command) is not None
+
+
+def _matches(hook: Hook, occasion: Occasion, said: Said) -> bool:
+    try:
+        return fire.matches(hook, occasion)
+    except TimeoutError:
+        hook.was_slow.set()
+        said.warnings.append(f'conditional hook "{hook.definition.name}" was passed over: its regex is too slow')
+        log.warning("conditional hook's regex is too slow", hook=hook.definition.name)
+        return False
+
+
+def _tell(said: Said, firing: Firing, event: str) -> None:
+    name, run = firing.hook.definition.name, firing.hook.definition.run
+    if firing.failure:
+        if not run.ignore_failure:
+            said.warnings.append(f'conditional hook "{name}" {firing.failure}')
+    elif firing.output:
+        section = f"[{name}]\n{firing.output}"
+        if run.append_to_tool_result:
+            said.append.append(section)
+        if run.print or (run.print is None and event == "tool_execution_end"):  # as Pi's extension does
+            said.print.append(section)
 
 
 def _note_activity(keeper: Keeper, record: Record) -> None:
     before, record.agent_seen = record.agent_seen, time.time()
     if before // _SAVE_ACTIVITY_EVERY != record.agent_seen // _SAVE_ACTIVITY_EVERY:
-        with keeper.records.editing():
+        with keeper.records.editing():  # which saves it
             pass

@@ -1,28 +1,42 @@
 """crewd's own events: queued with the change that causes them, and delivered to conditional hooks in order."""
 
+import contextlib
 import os
 import time
 
 from crewd.daemon.crew import Crew
 from crewd.daemon.keeper import Keeper
 from crewd.errors import CrewdError
-from crewd.git import base, locate, provenance, registry
+from crewd.git import locate, registry
 from crewd.git.reader import reading
-from crewd.hooks import fire, sources
+from crewd.hooks import fire, sources, vetting
 from crewd.hooks.fire import Firing, Occasion
 from crewd.hooks.format import Hook
 from crewd.model import hook_variables
-from crewd.store import log
+from crewd.store import holds, log
 from crewd.store.records import Event
 
 
 def announce(crew: Crew, keeper: Keeper, name: str, variables: dict[str, str] | None = None) -> bool:
     """Call it while editing the records. Returns whether any hook listens."""
     hooks = sources.load(crew.config, keeper.path).active(name)
-    for hook in hooks:
-        keeper.records.memory.outbox.append(Event(name, hook.definition.name, variables or hook_variables(keeper.path)))
-        crew.events.add(keeper.path)
-    return bool(hooks)
+    if not hooks:
+        return False
+    variables = variables or hook_variables(keeper.path)
+    if name in ("worktree_created", "worktree_prepared"):
+        variables = variables | _branch_now(keeper, variables["CREWD_WORKTREE_ID"])
+    keeper.records.memory.outbox.extend(Event(name, hook.definition.name, variables) for hook in hooks)
+    crew.events.add(keeper.path)
+    return True
+
+
+def _branch_now(keeper: Keeper, id: str) -> dict[str, str]:
+    """A new worktree's record can date from before git wrote its HEAD."""
+    if (view := keeper.view) and id in view.by_id:
+        with contextlib.suppress(CrewdError, OSError), reading(view.repo) as reader:
+            if branch := registry.head_of(view.by_id[id].admin, reader)[0]:
+                return {"CREWD_BRANCH": branch}
+    return {}
 
 
 def pending(keeper: Keeper) -> dict[str, Event]:
@@ -43,55 +57,61 @@ def deliver(crew: Crew, keeper: Keeper) -> None:
             if not outbox:
                 return
             event = outbox[0]
-        path = event.variables["CREWD_WORKTREE"]
-        place = path if event.name != "worktree_removed" and os.path.isdir(path) else keeper.path
-        occasion = Occasion(event.name, place, place, event.variables)
-        for hook in sources.load(crew.config, keeper.path).active(event.name):
-            if hook.definition.name == event.hook and fire.matches(hook, occasion):
-                run(crew, keeper, hook, occasion)
+        id = event.variables["CREWD_WORKTREE_ID"]
+        farewell = event.name == "worktree_removing"
+        reprieved = farewell and id in holds.current()  # pinned while the event waited its turn
+        if not reprieved:
+            _handle(crew, keeper, event)
         if crew.out_of_time.is_set():  # cut short, so it runs again at the next start
             return
         with keeper.records.editing():
             outbox.pop(0)
-            if event.name == "worktree_removing" and (record := keeper.record(event.variables["CREWD_WORKTREE_ID"])):
-                record.farewell = time.time()
+            if farewell and (record := keeper.record(id)):
+                record.farewell = 0 if reprieved else time.time()
         crew.sweeps.add(keeper.path, 0.05)
 
 
-def run(crew: Crew, keeper: Keeper | None, hook: Hook, occasion: Occasion) -> Firing | None:
-    about = {"hook": hook.definition.name, "event": occasion.event}
-    about |= {"worktree": occasion.variables["CREWD_WORKTREE"], "repo": occasion.variables["CREWD_REPO"]}
+def _handle(crew: Crew, keeper: Keeper, event: Event) -> None:
+    hooks = {hook.definition.name: hook for hook in sources.load(crew.config, keeper.path).active(event.name)}
+    occasion = _occasion(keeper, event)
+    if (hook := hooks.get(event.hook)) is None:
+        log.warning("conditional hook not run: it is no longer in force", **_about(event.hook, occasion))
+        return
+    if fire.matches(hook, occasion) and not run(crew, keeper, hook, occasion).started:
+        moved = _occasion(keeper, event)  # another tool may have removed the worktree just as the hook was starting
+        if moved.cwd != occasion.cwd and fire.matches(hook, moved):
+            run(crew, keeper, hook, moved)
+
+
+def _occasion(keeper: Keeper, event: Event) -> Occasion:
+    path, variables = event.variables["CREWD_WORKTREE"], event.variables
+    record = keeper.record(variables["CREWD_WORKTREE_ID"])
+    if record and locate.checkout_around(record.path) == record.path:
+        return Occasion(event.name, record.path, record.path, variables | {"CREWD_WORKTREE": record.path})
+    if os.path.lexists(path):
+        # Leftovers, or a new worktree of the same name: not this hook's to run or to tear down. Only the name stays.
+        variables = variables | {"CREWD_WORKTREE": os.devnull + path}
+    return Occasion(event.name, keeper.path, keeper.path, variables)
+
+
+def run(crew: Crew, keeper: Keeper | None, hook: Hook, occasion: Occasion) -> Firing:
+    records = dict(keeper.records.memory.worktrees) if keeper else {}
     try:
-        if _is_someone_elses(keeper, occasion.cwd):
-            log.info("conditional hook not run: the worktree holds someone else's commits", **about)
-            return None
-        firing = fire.fire(
-            hook, occasion, keeper.settings if keeper else crew.config.settings.defaults, crew.out_of_time
-        )
+        if vetting.is_someone_elses(occasion.cwd, records, keeper.settings.base if keeper else ""):
+            firing = Firing(hook, "", "was not run: the worktree has someone else's commits", started=False)
+        else:
+            firing = fire.fire(hook, occasion, crew.config.settings, crew.out_of_time)
     except (CrewdError, OSError) as error:
-        firing = Firing(hook, "", f"could not run: {error}")
-    if firing.failure and not hook.definition.run.ignore_failure:
-        log.warning("conditional hook failed", **about, error=firing.failure)
+        firing = Firing(hook, "", f"could not run: {error}", started=False)
+    about, options = _about(hook.definition.name, occasion), hook.definition.run
+    if firing.failure:
+        report = log.info if options.ignore_failure else log.warning
+        report("conditional hook failed", **about, error=firing.failure)
     else:
-        log.info("conditional hook ran", **about, output=firing.output if hook.definition.run.print else "")
+        log.info("conditional hook ran", **about, output=firing.output if options.print else "")
     return firing
 
 
-def _is_someone_elses(keeper: Keeper | None, folder: str) -> bool:
-    """Hooks run on the host, where `./script` or `$CREWD_WORKTREE/script` would be a stranger's code."""
-    while top := locate.checkout_around(folder):
-        admin, repo = locate.git_dir_of(top), locate.repo_at(top)
-        known = registry.identity(admin) if admin and admin != repo.common else None
-        if admin and known:
-            record = keeper.record(known[0]) if keeper else None
-            with reading(repo) as reader:
-                head = registry.head_of(admin, reader)[1]
-                found = base.find(repo, reader, keeper.settings.base if keeper else "")
-            if record and record.state == "held":
-                return True
-            if head and provenance.foreign_commits(repo, found, head, record.released if record else ""):
-                return True
-        if top == "/":
-            break
-        folder = os.path.dirname(top)  # it may be a submodule, or a repo that a worktree brought along
-    return False
+def _about(hook_name: str, occasion: Occasion) -> dict[str, str]:
+    worktree, repo = occasion.variables["CREWD_WORKTREE"].removeprefix(os.devnull), occasion.variables["CREWD_REPO"]
+    return {"hook": hook_name, "event": occasion.event, "worktree": worktree, "repo": repo}

@@ -60,6 +60,8 @@ def _add(loaded: HookSet, label: str, file: str, trusted: str | None) -> None:
             hooks, warnings = _parse(content, file)
             loaded.hooks |= hooks
             loaded.warnings += warnings
+            slow = (name for name, hook in hooks.items() if hook.was_slow.is_set())
+            loaded.warnings += (f'{file}: hook "{name}" has been passed over: its regex is too slow' for name in slow)
             status, names = "loaded", list(hooks)
     except UsageError as error:
         status = "invalid"

@@ -1,5 +1,6 @@
 """crewd's hooks in the user's Claude Code settings. Everything else in the file stays as it was."""
 
+import codecs
 import json
 import os
 import re
@@ -18,7 +19,6 @@ _EVENTS = {
     "PostToolUse": {"matcher": ".*"},
     "PostToolUseFailure": {"matcher": ".*"},
 }
-_OURS = re.compile(r"""(crewctl'?|crewd\.ctl) hook claude$""")
 
 
 def file() -> str:
@@ -26,7 +26,15 @@ def file() -> str:
 
 
 def _is_ours(hook: object) -> bool:
-    return isinstance(hook, dict) and bool(_OURS.search(str(hook.get("command"))))
+    """A longer command line that happens to call crewctl is the user's own."""
+    try:
+        words = shlex.split(str(hook.get("command"))) if isinstance(hook, dict) else []
+    except ValueError:
+        return False
+    program, *arguments = [word for word in words if not word.startswith("CREWD_HOME=")] or [""]
+    if os.path.basename(program) == "crewctl":
+        return arguments == ["hook", "claude"]
+    return arguments == ["-P", "-m", "crewd.ctl", "hook", "claude"]
 
 
 def _without_ours(groups: list[Any]) -> list[Any]:
@@ -40,37 +48,54 @@ def _without_ours(groups: list[Any]) -> list[Any]:
     return kept
 
 
-def _edit(command: str | None) -> None:
+def _with_ours(groups: list[Any], ours: dict[str, Any]) -> list[Any]:
+    others = _without_ours(groups)
+    in_place = ours in groups and [group for group in groups if group != ours] == others
+    return groups if in_place else [*others, ours]
+
+
+def _edit(command: str | None) -> bool:
+    """Leave exactly `command` as crewd's hook, or none. Returns whether that changed the file."""
     content = documents.read_bytes(file()) or b""
-    settings = documents.parse_json(content, file()) if content.strip() else {}
+    settings = documents.parse_json(content, file()) if content.removeprefix(codecs.BOM_UTF8).strip() else {}
     before = settings.get("hooks", {}) if isinstance(settings, dict) else None
     if not isinstance(before, dict) or not all(isinstance(before.get(event, []), list) for event in _EVENTS):
         raise CrewdError(f"{file()} does not have the shape of Claude Code's settings", "mend it and try again")
     hooks = dict(before)
     for event, matcher in _EVENTS.items():
-        ours = {**matcher, "hooks": [{"type": "command", "command": command, "timeout": 600}]}
-        if ours not in before.get(event, []):
-            hooks[event] = _without_ours(before.get(event, [])) + ([ours] if command else [])
-        if not hooks[event] and before.get(event) != []:
-            del hooks[event]
+        groups = before.get(event, [])
+        if command:
+            ours = {**matcher, "hooks": [{"type": "command", "command": command, "timeout": 600}]}
+            hooks[event] = _with_ours(groups, ours)
+        elif groups:
+            hooks[event] = _without_ours(groups)
+            if not hooks[event]:
+                del hooks[event]
     if hooks == before:
-        return
+        return False
     settings["hooks"] = hooks
     if not hooks:
         del settings["hooks"]
-    indent = re.search(rb'^([ \t]+)"', content, re.M)
-    written = json.dumps(settings, indent=indent[1].decode() if indent else 2, ensure_ascii=False) + "\n"
-    written = written.replace("\n", "\r\n") if b"\r\n" in content else written
-    mode = stat.S_IMODE(os.stat(file()).st_mode) if content else 0o600
-    documents.write_whole(file(), written.encode(errors="backslashreplace"), mode=mode)
+    mode = stat.S_IMODE(os.stat(file()).st_mode) if os.path.exists(file()) else 0o600
+    documents.write_whole(file(), _in_the_style_of(content, settings), mode=mode)
+    return True
+
+
+def _in_the_style_of(original: bytes, settings: dict[str, Any]) -> bytes:
+    indent = re.search(rb'^([ \t]+)"', original, re.M)
+    written = json.dumps(settings, indent=indent[1].decode() if indent else 2, ensure_ascii=False)
+    if not original.endswith(b"}"):
+        written += "\n"
+    if b"\r\n" in original:
+        written = written.replace("\n", "\r\n")
+    return written.encode("utf-8-sig" if original.startswith(codecs.BOM_UTF8) else "utf-8", "backslashreplace")
 
 
 def install() -> tuple[str, str]:
-    home = f"CREWD_HOME={shlex.quote(os.path.dirname(paths.runtime()))} " if os.environ.get("CREWD_HOME") else ""
-    _edit(home + shlex.join([*shipped.command("crewctl"), "hook", "claude"]))
+    assignments = [f"{name}={shlex.quote(value)}" for name, value in shipped.whereabouts().items()]
+    _edit(" ".join([*assignments, shlex.join([*shipped.command("crewctl"), "hook", "claude"])]))
     return file(), f"Claude Code now waits for its worktree. The hooks are in {short(file())}."
 
 
 def uninstall() -> tuple[str, str]:
-    _edit(None)
-    return file(), f"crewd's hooks are no longer in {short(file())}."
+    return file(), f"crewd's hooks are {'no longer' if _edit(None) else 'not'} in {short(file())}."

@@ -17,7 +17,7 @@ _UNLOADS_WITHIN = 25
 def _launchctl(*args: str, check: bool = True) -> subprocess.CompletedProcess[bytes]:
     done = process.run([process.program("launchctl"), *args])
     if check and done.returncode:
-        hint = "it needs a desktop login; over ssh alone, run `crewd` yourself"
+        hint = "it needs a desktop login, and crewd allowed under Login Items; over ssh alone, run `crewd` yourself"
         raise CrewdError(f"launchctl {args[0]} failed: {' '.join(text.output_lines(done.stderr))}", hint)
     return done
 

@@ -1,14 +1,16 @@
 // Written by `crewctl install pi`, which overwrites it. Forwards tool events to crewd's conditional hooks.
 import { execFile } from "node:child_process";
 
-const [program, ...prefix] = ["crewctl"];
+const crewctl = { argv: ["crewctl"], env: {} };
 
 type Said = { append: string[]; print: string[]; warnings: string[] };
 
 // Never rejects: a tool call must not fail because crewd is down.
-function emit(event: object): Promise<Said> {
+function emit(event: object, signal?: AbortSignal): Promise<Said> {
   return new Promise((resolve) => {
-    const child = execFile(program, [...prefix, "emit", "--json"], (_error, stdout) => {
+    const [program, ...prefix] = crewctl.argv;
+    const options = { env: { ...process.env, ...crewctl.env }, signal, maxBuffer: 32_000_000 };
+    const child = execFile(program, [...prefix, "emit", "--json"], options, (_error, stdout) => {
       try {
         resolve(JSON.parse(stdout));
       } catch {
@@ -22,11 +24,12 @@ function emit(event: object): Promise<Said> {
 
 export default function (pi: any) {
   // Both of crewd's events are sent from here, since only `tool_result` can still change the result.
+  // One message fires a hook once, so it needs no call id, which some models repeat.
   pi.on("tool_result", async (event: any, ctx: any) => {
-    const { toolCallId, toolName, isError } = event;
-    const input = { command: event.input?.command };
+    const { toolName, isError } = event;
+    const input = { command: event.input?.command, cwd: event.input?.cwd };
     const type = ["tool_result", "tool_execution_end"];
-    const said = await emit({ type, toolCallId, toolName, input, isError, cwd: ctx.cwd });
+    const said = await emit({ type, toolName, input, isError, cwd: ctx.cwd }, ctx.signal);
     for (const [lines, level] of [[said.print, "info"], [said.warnings, "warning"]] as const) {
       for (const line of lines) ctx.hasUI ? ctx.ui.notify(line, level) : console.error(line);
     }

@@ -1,12 +1,13 @@
 """The extension that forwards Pi's tool events to `crewctl emit`."""
 
-import contextlib
 import json
 import os
 
 from crewd import documents, paths
 from crewd.ctl.setup import shipped
 from crewd.ctl.terminal import short
+
+_PLACEHOLDER = b'{ argv: ["crewctl"], env: {} }'
 
 
 def file() -> str:
@@ -15,14 +16,14 @@ def file() -> str:
 
 
 def install() -> tuple[str, str]:
-    source = shipped.template("ctl/setup/pi-extension.ts").decode()
-    documents.write_whole(
-        file(), source.replace('["crewctl"]', json.dumps(shipped.command("crewctl"))).encode(), mode=0o644
-    )
+    crewctl = json.dumps({"argv": shipped.command("crewctl"), "env": shipped.whereabouts()})
+    source = shipped.template("ctl/setup/pi-extension.ts").replace(_PLACEHOLDER, crewctl.encode())
+    documents.write_whole(file(), source, mode=0o644)
     return file(), f"Pi now sends its tool events to crewd. The extension is {short(file())}."
 
 
 def uninstall() -> tuple[str, str]:
-    with contextlib.suppress(FileNotFoundError):
-        os.unlink(file())
+    if not os.path.lexists(file()):
+        return file(), "The Pi extension is not installed."
+    os.unlink(file())
     return file(), f"Removed {short(file())}."

@@ -1,6 +1,7 @@
 """The user service, whichever manager runs it."""
 
 import contextlib
+import io
 import os
 import sys
 import time
@@ -9,17 +10,12 @@ from typing import Protocol
 from crewd import __version__, paths
 from crewd.config import load
 from crewd.ctl import client
-from crewd.ctl.setup import launchd, shipped, systemd
-from crewd.ctl.terminal import short
+from crewd.ctl.setup import carried, launchd, shipped, systemd
+from crewd.ctl.terminal import Json, short
 from crewd.errors import CrewdError, NoDaemonError
-from crewd.prepare import environment
 
-_CARRIED = (
-    *("CREWD_HOME", "XDG_STATE_HOME", "CLAUDE_CONFIG_DIR", "WORKTREE_GC", "WORKTREE_BOOTSTRAP"),
-    *("WORKTREE_GC_GRACE_MIN", "AGENTIC_WORKTREE_BOOTSTRAP_CMD", "AGENTIC_WORKTREE_ENV_GLOBS"),
-)
-_SET_BY_THE_MANAGER = ("HOME", "USER", "LOGNAME", "SHELL", "TMPDIR")
 _ANSWERS_WITHIN = 20
+_PATIENCE = 5
 
 
 class Manager(Protocol):
@@ -35,32 +31,49 @@ class Manager(Protocol):
 MANAGER: Manager = launchd if sys.platform == "darwin" else systemd
 
 
-def carried_environment() -> dict[str, str]:
-    """What hooks need from the user's shell. No secret: the unit's settings show to every local user."""
-    env = environment.ambient(()) | {name: os.environ[name] for name in _CARRIED if name in os.environ}
-    if "CREWD_HOME" in env:
-        env["CREWD_HOME"] = os.path.dirname(paths.runtime())
-    return environment.without_logins({name: value for name, value in env.items() if name not in _SET_BY_THE_MANAGER})
+def ping() -> Json | None:
+    """None when no daemon runs. Raises CrewdError when one runs and does not answer."""
+    # The client's remark on another version would only tell the user to do what they are doing.
+    with contextlib.suppress(NoDaemonError), contextlib.redirect_stderr(io.StringIO()):
+        answer: Json = client.call("ping", _PATIENCE)
+        return answer
+    return None
+
+
+def _answering_pid() -> int | None:
+    try:
+        daemon = ping()
+    except CrewdError:
+        return None
+    return daemon["pid"] if daemon else None
 
 
 def install() -> tuple[str, str]:
-    repos = load.load().settings.repos
-    with contextlib.suppress(NoDaemonError):
-        if (pid := client.call("ping")["pid"]) != MANAGER.pid():
-            raise CrewdError(f"crewd is already running outside the service (pid {pid})", "stop it and install again")
-    MANAGER.install(shipped.command("crewd"), carried_environment())
+    settings = load.load().settings
+    left_out = carried.left_out(settings)
+    if (pid := _answering_pid()) and pid != MANAGER.pid():
+        raise CrewdError(f"crewd is already running outside the service (pid {pid})", "stop it and install again")
+    MANAGER.install(shipped.command("crewd"), carried.variables(settings))
     deadline = time.monotonic() + _ANSWERS_WITHIN
-    while time.monotonic() < deadline:
-        with contextlib.suppress(NoDaemonError):
-            client.call("ping")
-            then = "" if repos else " Add a repo with `crewctl add PATH`."
-            return MANAGER.file(), f"crewd {__version__} is running, from {short(MANAGER.file())}.{then}"
+    while not _answering_pid():
+        if time.monotonic() > deadline:
+            raise CrewdError("the service was installed but does not answer", "see `crewctl logs` and `crewctl doctor`")
         time.sleep(0.05)
-    raise CrewdError("the service was installed but does not answer", "see `crewctl logs` and `crewctl doctor`")
+    file = MANAGER.file()
+    sentences = [f"crewd {__version__} is running, from {short(file)}."]
+    if not settings.repos:
+        sentences.append("Add a repo with `crewctl add PATH`.")
+    if left_out:
+        sentences.append(
+            f"Secrets are not carried over. If hooks need {', '.join(left_out)}, "
+            f"use {short(paths.config('secrets.env'))} and build_secrets."
+        )
+    return file, " ".join(sentences)
 
 
 def uninstall() -> tuple[str, str]:
-    if not os.path.exists(MANAGER.file()):
-        return MANAGER.file(), "The service is not installed."
+    file = MANAGER.file()
+    if not os.path.exists(file):
+        return file, "The service is not installed."
     MANAGER.uninstall()
-    return MANAGER.file(), "The service is stopped and removed. Settings and the trash are kept."
+    return file, "The service is stopped and removed. Settings and the trash are kept."

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import crewd
+from crewd import paths
 
 _PACKAGE = Path(crewd.__file__).parent
 
@@ -21,3 +22,8 @@ def command(name: str) -> list[str]:
         return [script]
     # -P: an agent's working directory must not supply modules.
     return [sys.executable, "-P", "-m", "crewd" if name == "crewd" else "crewd.ctl"]
+
+
+def whereabouts() -> dict[str, str]:
+    """The environment in which those commands find the same socket as this one does."""
+    return {"CREWD_HOME": os.path.dirname(paths.runtime())} if os.environ.get("CREWD_HOME") else {}

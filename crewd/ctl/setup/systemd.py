@@ -1,6 +1,7 @@
 """The service as a systemd user unit."""
 
 import os
+import shutil
 import string
 
 from crewd import documents, paths, process, text
@@ -18,12 +19,21 @@ def _systemctl(*args: str, check: bool = True) -> str:
     return os.fsdecode(done.stdout).strip()
 
 
+def _show(name: str) -> str:
+    """One of the unit's properties; empty where there is no manager to ask."""
+    return _systemctl("show", f"--property={name}", "--value", UNIT, check=False) if shutil.which("systemctl") else ""
+
+
 def file() -> str:
+    """Where the unit already is, since the shell that installed it may have had another XDG_CONFIG_HOME."""
+    loaded = os.path.realpath(_show("FragmentPath"))
+    if os.path.isfile(loaded) and os.stat(loaded).st_uid == os.getuid():
+        return loaded
     return os.path.join(paths.xdg("XDG_CONFIG_HOME", ".config"), "systemd/user", UNIT)
 
 
 def pid() -> int | None:
-    shown = _systemctl("show", "--property=MainPID", "--value", UNIT, check=False)
+    shown = _show("MainPID")
     return int(shown) or None if shown.isdigit() else None
 
 
@@ -44,16 +54,18 @@ def render(command: list[str], env: dict[str, str]) -> str:
 
 def install(command: list[str], env: dict[str, str]) -> None:
     _systemctl("show", "--property=Version")  # with no manager to talk to, leave nothing behind
-    documents.write_whole(file(), render(command, env).encode(), mode=0o644)
+    unit = file()
+    documents.write_whole(unit, render(command, env).encode(), mode=0o644)
     # By path: the manager may not share the shell's XDG_CONFIG_HOME, and then links the unit in.
-    _systemctl("enable", file())
+    _systemctl("enable", unit)
     _systemctl("daemon-reload")
     _systemctl("reset-failed", UNIT, check=False)
     _systemctl("restart", UNIT)
 
 
 def uninstall() -> None:
+    unit = file()  # before `disable` removes the link to it
     _systemctl("stop", UNIT, check=False)
     _systemctl("disable", UNIT)
-    os.unlink(file())
+    os.unlink(unit)
     _systemctl("daemon-reload")

@@ -1,0 +1,54 @@
+"""The part of the user's shell environment that the service gets."""
+
+import os
+
+from crewd import paths, text
+from crewd.config import secrets
+from crewd.config.schema import Settings
+from crewd.ctl.setup import shipped
+from crewd.prepare import environment
+
+_FOR_THE_DAEMON = (
+    *("CLAUDE_CONFIG_DIR", "GIT_CONFIG_GLOBAL", "GIT_SSH_COMMAND", "WORKTREE_GC", "WORKTREE_BOOTSTRAP"),
+    *("WORKTREE_GC_GRACE_MIN", "AGENTIC_WORKTREE_BOOTSTRAP_CMD", "AGENTIC_WORKTREE_ENV_GLOBS"),
+)
+_SET_BY_THE_MANAGER = ("USER", "LOGNAME", "SHELL", "TMPDIR")
+
+
+def variables(settings: Settings) -> dict[str, str]:
+    """No secret is among them: they go into a file that other users can read."""
+    scopes = settings.defaults, *settings.repos
+    env = environment.ambient(())
+    for scope in scopes:
+        asked_for = environment.ambient(scope.prepare.env)
+        env |= {name: value for name, value in asked_for.items() if not text.SECRET_NAME.search(name)}
+    env |= {name: os.environ[name] for name in _FOR_THE_DAEMON if name in os.environ}
+    for scope in scopes:
+        env = secrets.without_agent_keys(env, scope)
+    barred = {*_SET_BY_THE_MANAGER, *(name for scope in scopes for name in scope.build_secrets)}
+    env = {name: text.without_logins(value) for name, value in env.items() if name not in barred}
+    return env | _places() | _lasting_ssh_agent()
+
+
+def left_out(settings: Settings) -> list[str]:
+    """Names that hooks would get from this shell, but not from the service, or not whole."""
+    carried, in_file = variables(settings), secrets.read_file()
+    names = set()
+    for scope in settings.defaults, *settings.repos:
+        here = environment.ambient(scope.prepare.env + scope.build_secrets)
+        here = secrets.without_agent_keys(here, scope)
+        names |= {name for name in here if name not in carried or text.URL_LOGIN.search(os.environ.get(name, ""))}
+    return sorted(names - {*in_file, *_SET_BY_THE_MANAGER})
+
+
+def _places() -> dict[str, str]:
+    """Spelt out even when they are the defaults, since the manager's own environment may say otherwise."""
+    homes = {"XDG_CONFIG_HOME": ".config", "XDG_STATE_HOME": ".local/state"}
+    return {name: paths.xdg(name, default) for name, default in homes.items()} | shipped.whereabouts()
+
+
+def _lasting_ssh_agent() -> dict[str, str]:
+    """A socket made for one login would be stale at the next, and hide the one that the manager provides."""
+    socket = os.environ.get("SSH_AUTH_SOCK", "")
+    lasting = paths.within(socket, paths.home()) or paths.within(socket, "/run/user")
+    return {"SSH_AUTH_SOCK": socket} if lasting and not paths.within(socket, f"{paths.home()}/.ssh/agent") else {}
