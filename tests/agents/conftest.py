@@ -1,0 +1,37 @@
+import json
+import shutil
+import sys
+
+import pytest
+
+from tests.agents import mock_api
+from tests.lab import read, write
+
+URL = f"http://127.0.0.1:{mock_api.PORT}"
+
+
+@pytest.fixture
+def converse(lab, need):
+    """Run a real client where it can reach nothing but the mock. Returns the requests that the mock received."""
+    need(shutil.which("bwrap"), "bubblewrap, for a network namespace")
+    write(lab.home / ".pi/agent/models.json", json.dumps({"providers": {"anthropic": {"baseUrl": URL}}}))
+    env = {
+        "ANTHROPIC_BASE_URL": URL,
+        "ANTHROPIC_API_KEY": "made-up",
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL": "1",
+        "PI_OFFLINE": "1",
+    }
+
+    def run(*command, turns, cwd=None):
+        watch = f"{lab.repo}/.claude/worktrees/*/prepared.out"
+        script = write(lab.top / "script.json", json.dumps({"turns": turns, "watch": watch}))
+        log = write(lab.top / "requests.jsonl", "")
+        offline = ["bwrap", "--unshare-net", "--die-with-parent", "--dev-bind", "/", "/"]
+        # Without CREWD_HOME, since what `crewctl install` wrote must find the daemon by itself.
+        client = ["env", "-u", "CREWD_HOME", *command]
+        done = lab.run(*offline, sys.executable, mock_api.__file__, script, log, *client, env=env, cwd=cwd)
+        print(done.stdout, done.stderr)
+        return [json.loads(line) for line in read(log).splitlines()]
+
+    return run

@@ -1,0 +1,196 @@
+"""`crewctl install`, short of a real service manager: for that, see test_systemd.py."""
+
+import codecs
+import itertools
+import json
+import plistlib
+import stat
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.lab import BIN, is_running, read, write
+from tests.stand_ins import older_daemon
+
+AS_ON_MACOS = """
+import sys
+from crewd.ctl import main
+from crewd.ctl.setup import launchd, service
+service.MANAGER = launchd
+sys.exit(main.main())
+"""
+THEIRS = {
+    "model": "opus",
+    "env": {"GREETING": "héllo 👋"},
+    "hooks": {
+        "SessionStart": [{"hooks": [{"type": "command", "command": "date >>log; crewctl hook claude"}]}],
+        "Stop": [{"hooks": [{"type": "prompt", "prompt": "Isn't it done?"}]}],
+    },
+    "cleanupPeriodDays": 7,
+}
+
+
+@pytest.fixture
+def mac(lab):
+    """Runs crewctl with launchd as its service manager."""
+    root = Path(__file__).parent.parent
+    script = f'#!/bin/sh\ncd "{root}" && exec "{sys.executable}" -m tests.stand_ins "$@"\n'
+    write(lab.top / "bin/launchctl", script).chmod(0o755)
+    lab.env["PATH"] = f"{lab.top}/bin:{lab.env['PATH']}"
+
+    def crewctl(*args, **options):
+        return lab.run(sys.executable, "-c", AS_ON_MACOS, *args, **options)
+
+    yield crewctl
+    crewctl("uninstall")
+
+
+def plist_of(lab):
+    return lab.home / "Library/LaunchAgents/dev.crewd.daemon.plist"
+
+
+def test_a_launchd_agent_is_installed_upgraded_and_removed(lab, mac):
+    lab.env["PATH"] += ":/a b/100%/<&>"
+    write(lab.home / "disabled")
+    mac("install")
+    first = lab.call("ping")["result"]
+    assert first["path"] == lab.env["PATH"]
+    plist = plistlib.loads(plist_of(lab).read_bytes())
+    assert all(isinstance(value, str) for value in plist.pop("EnvironmentVariables").values())
+    assert plist == {
+        "Label": plist_of(lab).stem,
+        "ProgramArguments": [str(BIN / "crewd"), "--quiet"],
+        "RunAtLoad": True,
+        "KeepAlive": {"SuccessfulExit": False},
+        "ExitTimeOut": 20,
+        "ProcessType": "Standard",
+        "Nice": 5,
+        "StandardErrorPath": str(lab.crewd_home / "state/logs/launchd.log"),
+    }
+    assert stat.S_IMODE(plist_of(lab).stat().st_mode) == 0o644  # launchd refuses one that others can write
+
+    write(lab.home / "launchctl.calls", "")
+    mac("install")
+    verbs = [verb for verb, _ in itertools.groupby(read(lab.home / "launchctl.calls").split())]
+    assert verbs == ["list", "bootout", "print", "enable", "bootstrap"]
+    second = lab.call("ping")["result"]["pid"]
+    assert second != first["pid"]
+    mac("uninstall")
+    assert not is_running(second) and not plist_of(lab).exists()
+
+
+def test_the_service_gets_what_hooks_need_and_no_secret(lab, mac):
+    lab.configure('prepare.env = ["MY_*"]', 'pre_launch_env = ["MY_LOGIN"]')
+    passes = {"NVM_DIR": "/nvm", "MY_FLAVOUR": "mint", "WORKTREE_GC": "0", "SSH_AUTH_SOCK": f"{lab.home}/agent.sock"}
+    secret = dict.fromkeys(["NPM_TOKEN", "ANTHROPIC_API_KEY", "MY_PASSWORD", "MY_LOGIN", "UNRELATED"], "s3cret")
+    said = mac("install", env=passes | secret | {"PIP_INDEX_URL": "https://me:s3cret@mirror.invalid/simple"}).stdout
+    env = plistlib.loads(plist_of(lab).read_bytes())["EnvironmentVariables"]
+    assert passes.items() <= env.items() and env["CREWD_HOME"] == str(lab.crewd_home)
+    assert "s3cret" not in read(plist_of(lab)) + said
+    assert "MY_PASSWORD, NPM_TOKEN, PIP_INDEX_URL" in said and "secrets.env" in said
+
+
+def test_a_refusal_by_launchd_is_explained(lab, mac):
+    write(lab.home / "no-desktop")
+    done = mac("install", check=False)
+    assert done.returncode == 1 and "Bootstrap failed: 5" in done.stderr and "desktop login" in done.stderr
+
+
+def test_a_daemon_in_the_foreground_is_left_alone(lab, mac):
+    lab.start()
+    done = mac("install", check=False)
+    assert done.returncode == 1 and f"outside the service (pid {lab.daemon.pid})" in done.stderr
+    assert not plist_of(lab).exists()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="systemd is the manager only on Linux")
+def test_without_a_user_manager_nothing_is_left_behind(lab):
+    write(lab.top / "bin/systemctl", "#!/bin/sh\necho Failed to connect to bus >&2; exit 1\n").chmod(0o755)
+    done = lab.ctl("install", env={"PATH": f"{lab.top}/bin:{BIN}"}, check=False)
+    assert done.returncode == 1 and "run `crewd` yourself" in done.stderr
+    assert not (lab.home / ".config").exists()
+
+
+def test_a_client_that_meets_an_older_daemon_says_what_to_do(lab):
+    with older_daemon(lab):
+        understood, unknown = lab.ctl("pause"), lab.ctl("status", check=False)
+        hook = lab.ctl("hook", "claude", stdin='{"hook_event_name": "SessionStart"}')
+    assert unknown.returncode == 1 and hook.stdout == ""
+    for done in understood, unknown, hook:
+        assert "crewd 0.0.1" in done.stderr and "restart it with `crewctl install`" in done.stderr
+
+
+def commands_in(file):
+    hooks = json.loads(file.read_bytes())["hooks"]
+    return {event: [hook.get("command") for group in hooks[event] for hook in group["hooks"]] for event in hooks}
+
+
+@pytest.mark.parametrize(
+    "original",
+    [
+        (json.dumps(THEIRS, indent=2, ensure_ascii=False) + "\n").encode(),
+        json.dumps(THEIRS, indent="\t", ensure_ascii=False).encode(),
+        codecs.BOM_UTF8 + (json.dumps(THEIRS, indent=4, ensure_ascii=False) + "\n").replace("\n", "\r\n").encode(),
+    ],
+    ids=["plain", "tabs", "windows"],
+)
+def test_install_claude_is_idempotent_and_reversible_to_the_byte(lab, original):
+    target = write(lab.home / "dotfiles/claude.json", original)
+    target.chmod(0o640)
+    link = lab.home / ".claude/settings.json"
+    link.parent.mkdir()
+    link.symlink_to(target)
+    lab.ctl("install", "claude")
+    ours = f"CREWD_HOME={lab.crewd_home} {BIN}/crewctl hook claude"
+    assert commands_in(link) == {
+        "SessionStart": ["date >>log; crewctl hook claude", ours],
+        "Stop": [None],
+        **{event: [ours] for event in ("SubagentStart", "PostToolUse", "PostToolUseFailure")},
+    }
+    written = target.stat()
+    lab.ctl("install", "claude")
+    assert target.stat().st_ino == written.st_ino
+    lab.ctl("uninstall", "claude")
+    assert link.is_symlink() and target.read_bytes() == original and stat.S_IMODE(target.stat().st_mode) == 0o640
+
+
+def test_install_claude_replaces_its_older_self(lab):
+    old = ["'/old place/crewctl' hook claude", "/usr/bin/python3 -P -m crewd.ctl hook claude", "their-own"]
+    group = {"matcher": "Bash", "hooks": [{"type": "command", "command": command} for command in old]}
+    file = write(lab.top / "profile/settings.json", json.dumps({"hooks": {"PostToolUse": [group]}}))
+    lab.env |= {"CLAUDE_CONFIG_DIR": str(file.parent), "CREWD_HOME": str(lab.top / "it's $here")}
+    lab.ctl("install", "claude")
+    theirs, ours = commands_in(file)["PostToolUse"]
+    assert theirs == "their-own"
+    assert lab.run("sh", "-c", ours, stdin="{}").stderr == ""
+    lab.ctl("uninstall", "claude")
+    assert commands_in(file) == {"PostToolUse": ["their-own"]}
+
+
+def test_claude_settings_are_made_only_to_install(lab):
+    file = lab.home / ".claude/settings.json"
+    lab.ctl("uninstall", "claude")
+    assert not file.parent.exists()
+    assert lab.json("install", "claude") == {"what": "claude", "installed": True, "file": str(file)}
+    lab.ctl("uninstall", "claude")
+    assert read(file) == "{}\n"
+
+
+@pytest.mark.parametrize("content", ['{"model": "opus",}', "[]", '{"hooks": []}', '{"hooks": {"PostToolUse": {}}}'])
+def test_claude_settings_that_make_no_sense_are_left_alone(lab, content):
+    file = write(lab.home / ".claude/settings.json", content)
+    done = lab.ctl("install", "claude", check=False)
+    assert done.returncode and str(file) in done.stderr and read(file) == content
+
+
+def test_install_pi(lab):
+    other = write(lab.home / ".pi/agent/extensions/other.ts")
+    file = Path(lab.json("install", "pi")["file"])
+    crewctl = {"argv": [str(BIN / "crewctl")], "env": {"CREWD_HOME": str(lab.crewd_home)}}
+    assert file.parent == other.parent and f"const crewctl = {json.dumps(crewctl)};" in read(file)
+    lab.ctl("uninstall", "pi")
+    assert list(other.parent.iterdir()) == [other]
+    assert "not installed" in lab.ctl("uninstall", "pi").stdout
+    moved = lab.json("install", "pi", env={"PI_CODING_AGENT_DIR": "~/pi"})
+    assert moved["file"] == str(lab.home / "pi/extensions/crewd.ts")
