@@ -1,8 +1,11 @@
 """Undo. The same steps reverse a removal that was refused, and finish whatever a crash cut short."""
 
+import contextlib
 import itertools
 import os
 from pathlib import Path
+
+from msgspec import structs
 
 from crewd import documents, folders, paths
 from crewd.collect import guards, trash
@@ -91,7 +94,12 @@ def _leave_in_trash(entry: Entry) -> Entry:
 
 def _bring_back(entry: Entry) -> None:
     """The files move last, so that for as long as they are in the trash, this can run again."""
-    if entry.branch:
+    # A removal that never dropped the branch must leave it alone: someone may have just committed to it.
+    if entry.branch and entry.stage == "removing" and not branches.tip(entry.repo.common, entry.branch.ref):
+        entry = structs.replace(entry, stage="restoring")
+        with contextlib.suppress(OSError):  # a full disk may be why the removal is being reversed
+            trash.save(entry)
+    if entry.branch and entry.stage == "restoring":
         branches.recreate(entry.repo.common, entry.branch)
     if not _admin_is_live(entry):
         if entry.stage == "restoring" or not os.path.lexists(entry.admin):

@@ -30,7 +30,7 @@ class History:
         self._common = repo.common
         self._online = online
         self._renames: dict[tuple[str, str], dict[str, str]] = {}
-        self.shallow = set((documents.read_bytes(f"{repo.common}/shallow") or b"").decode().split())
+        self.shallow = set((documents.read_bytes(f"{repo.common}/shallow", 10**8) or b"").decode().split())
 
     def _git(self, *args: str, stdin: str = "", ok: tuple[int, ...] = (0,)) -> str:
         return git(self._common, *args, stdin=stdin, ok=ok, online=self._online)
@@ -75,6 +75,10 @@ class History:
             )
         assert len(found) == len(rows)
         return found
+
+    def messages(self, commits: list[str]) -> dict[str, str]:
+        output = self._git("log", "--no-walk", "--stdin", "-z", "--format=%H %B", stdin=lines(commits))
+        return {commit: message for commit, _, message in (row.partition(" ") for row in fields(output))}
 
     def renames(self, old: str, new: str) -> dict[str, str]:
         if (old, new) not in self._renames:

@@ -2,6 +2,7 @@
 
 import collections
 import os
+import re
 from collections.abc import Iterable
 
 from msgspec import Struct
@@ -10,239 +11,192 @@ from crewd import text
 from crewd.errors import GitError
 from crewd.git import witness
 from crewd.git.content import Contents
-from crewd.git.history import Change, Commit, History, Version
+from crewd.git.graph import Graph
+from crewd.git.history import Change, History, Version
 from crewd.git.witness import Touch
 from crewd.model import Merge
 
 MAX_OWN_COMMITS = 5000
-FAST_FORWARD, MERGE_COMMIT = "fast-forward", "merge"
-_NOTHING = Merge("empty", detail="it has no commits of its own")
+MERGE_COMMIT = "merge"
+_PICKS_END_WITHIN = 7 * 86400
+EMPTY = Merge("empty", detail="it has no commits of its own")
 
 
 class Finding(Struct, frozen=True):
     merge: Merge
     own: frozenset[str] = frozenset()
     """Its commits that the base lacks. None at all means that the tip is an ancestor of the base."""
-    paths: frozenset[str] = frozenset()
-    """Only a base commit that touches one of these, or is one of `own`, can change an unmerged verdict."""
+    paths: frozenset[str] | None = frozenset()
+    """Only a base commit that touches one of these (None: any), or is one of `own`, can change the verdict."""
     stand_in: str | None = None
     """For a tip that only merged the base in and now equals it: the last real commit, which decides."""
 
 
 def prove(history: History, contents: Contents, bases: Iterable[str], tips: set[str]) -> dict[str, Finding]:
-    return _Proof(history, contents, list(bases), tips).findings() if tips else {}
+    if not tips:
+        return {}
+    graph = Graph(history, list(bases), tips)
+    found = {tip: _ancestor(graph, tip) for tip in tips - graph.own.keys()}
+    for tip, own in graph.own.items():
+        if not graph.forks[tip]:
+            merge = Merge("unknown" if history.shallow else "unmerged", detail="it shares no history with the base")
+            found[tip] = Finding(merge, frozenset(own), None)
+        elif len(own) > MAX_OWN_COMMITS:
+            found[tip] = Finding(Merge("unknown", detail=f"it has over {MAX_OWN_COMMITS} commits"), frozenset(own))
+    pairs = [(tip, fork) for tip in graph.own.keys() - found.keys() for fork in graph.forks[tip]]
+    commits = list({commit for tip, _ in pairs for commit in graph.own[tip]})
+    diffs = history.changes([*pairs, *([commit, *graph.unlanded[commit].parents] for commit in commits)])
+    steps = dict(zip(commits, diffs[len(pairs) :], strict=True))
+    graph.index({fork for _, fork in pairs})
+    for (tip, fork), net in zip(pairs, diffs, strict=False):
+        if tip not in found or found[tip].merge.state != "merged":
+            branch = _Branch(history, contents, graph, tip, fork, net, [steps[commit] for commit in graph.own[tip]])
+            try:
+                found[tip] = branch.by_content() if net else branch.without_net_change()
+            except GitError as error:
+                found[tip] = Finding(Merge("unknown", detail=str(error)), frozenset(graph.own[tip]))
+    return found
 
 
-class _Proof:
-    """One look at the base, shared by all the tips."""
+def _ancestor(graph: Graph, tip: str) -> Finding:
+    if tip in graph.mainline:
+        return Finding(Merge("merged", "fast-forward", tip, "its tip is on the base"))
+    return Finding(Merge("merged", MERGE_COMMIT, graph.ids[graph.merged_by[tip]], "a merge brought its tip in"))
 
-    def __init__(self, history: History, contents: Contents, bases: list[str], tips: set[str]) -> None:
-        self._history, self._contents, self._tips = history, contents, tips
-        self._commits = history.commits(tips, bases)
-        # A shallow clone's cut-off commit came from the remote, and stands in for the fork point that it hides.
-        cut = {commit for commit in history.shallow - tips if self._commits.pop(commit, None)}
-        self._order = {commit: place for place, commit in enumerate(self._commits)}
-        self._own: dict[str, list[str]] = {}
-        self._forks: dict[str, list[str]] = {}
-        for tip in tips & self._commits.keys():
-            self._own[tip], self._forks[tip] = self._descend(tip)
-        anchors = {fork for forks in self._forks.values() for fork in forks} | (tips - self._commits.keys())
-        self._floor = history.floor(anchors) if not cut else []
-        self._graph = history.commits(bases, self._floor) if anchors else {}
-        self._stand_by = self._floor or sorted(anchors)[:1]
-        self._ids = list(self._graph)
-        self._map_base(bases, anchors)
 
-    def _descend(self, tip: str) -> tuple[list[str], list[str]]:
-        """The tip's own commits, oldest first, and the base commits that they grow from."""
-        seen, pending = {tip}, [tip]
-        while pending:
-            fresh = set(self._commits[pending.pop()].parents) - seen
-            seen |= fresh
-            pending += fresh & self._commits.keys()
-        own = seen & self._commits.keys()
-        return sorted(own, key=self._order.__getitem__, reverse=True), sorted(seen - own)
+def _letters(line: str) -> str:
+    """A line without what forges add to a subject: bullets, markup and the request's number."""
+    return re.sub(r"\([#!]\d+\)$|[\W_]", "", line).casefold()
 
-    def _map_base(self, bases: list[str], anchors: set[str]) -> None:
-        self._mainline: set[str] = set()
-        for commit in bases:
-            while commit not in self._mainline:
-                self._mainline.add(commit)
-                commit = (self._graph.get(commit, Commit(0, [])).parents or [commit])[0]
-        # One bit an anchor, set on all its ancestors: every ancestry question in a single pass.
-        self._bit = {anchor: 1 << number for number, anchor in enumerate(anchors)}
-        self._below = dict(self._bit)
-        self._merged_by: dict[str, int] = {}
-        for age, (commit, (_, parents)) in enumerate(self._graph.items()):
-            bits = self._below.setdefault(commit, 0)
-            landing = age if commit in self._mainline else self._merged_by[commit]
-            for parent in parents:
-                self._below[parent] = self._below.get(parent, 0) | bits
-                self._merged_by[parent] = max(landing, self._merged_by.get(parent, 0))
-        for tip, forks in self._forks.items():
-            bits = sum(self._bit[fork] for fork in forks)
-            self._forks[tip] = [fork for fork in forks if not self._below[fork] & bits & ~self._bit[fork]]
 
-    def findings(self) -> dict[str, Finding]:
-        found = {tip: self._ancestor(tip) for tip in self._tips - self._own.keys()}
-        for tip, own in self._own.items():
-            if len(own) > MAX_OWN_COMMITS or not self._forks[tip]:
-                why = f"it has over {MAX_OWN_COMMITS} commits" if self._forks[tip] else "it shares no history"
-                doubt = self._forks[tip] or self._history.shallow
-                found[tip] = Finding(Merge("unknown" if doubt else "unmerged", detail=why), frozenset(own))
-        pairs = [(tip, fork) for tip in self._own.keys() - found.keys() for fork in self._forks[tip]]
-        own_commits = list({commit for tip, _ in pairs for commit in self._own[tip]})
-        diffs = self._history.changes([*pairs, *([c, *self._commits[c].parents] for c in own_commits)])
-        self._steps = dict(zip(own_commits, diffs[len(pairs) :], strict=True))
-        self._index_base({fork for _, fork in pairs})
-        for (tip, fork), net in zip(pairs, diffs, strict=False):
-            if tip not in found or found[tip].merge.state != "merged":
-                try:
-                    found[tip] = self._by_content(tip, fork, net)
-                except GitError as error:
-                    found[tip] = Finding(Merge("unknown", detail=str(error)), frozenset(self._own[tip]))
-        return found
+class _Branch(Struct):
+    history: History
+    contents: Contents
+    graph: Graph
+    tip: str
+    fork: str
+    net: dict[str, Change]
+    steps: list[dict[str, Change]]
+    """What each of its own commits changed, oldest first."""
+    watched: set[str] = set()
+    witnesses: set[int] = set()
 
-    def _ancestor(self, tip: str) -> Finding:
-        if tip in self._mainline:
-            return Finding(Merge("merged", FAST_FORWARD, tip, "its tip is on the base"))
-        return Finding(Merge("merged", MERGE_COMMIT, self._ids[self._merged_by[tip]], "a merge brought its tip in"))
-
-    def _index_base(self, forks: set[str]) -> None:
-        """What each base commit after any of `forks` did to each path."""
-        every = sum(self._bit[fork] for fork in forks)
-        ages = [age for age, commit in enumerate(self._ids) if self._below[commit] & every != every]
-        rows = [[self._ids[age], *self._compared_with(age)] for age in ages]
-        self._changed = dict(zip(ages, self._history.changes(rows), strict=True))
-        self._touched: dict[str, list[int]] = collections.defaultdict(list)
-        for age, changes in self._changed.items():
-            for path in changes:
-                self._touched[path].append(age)
-
-    def _compared_with(self, age: int) -> list[str]:
-        commit = self._ids[age]
-        return self._stand_by if commit in self._history.shallow else self._graph[commit].parents[:1]
-
-    def _ages(self, path: str, fork: str) -> list[int]:
-        bit = self._bit[fork]
-        return [age for age in self._touched.get(path, ()) if not self._below[self._ids[age]] & bit]
-
-    def _by_content(self, tip: str, fork: str, net: dict[str, Change]) -> Finding:
-        own = self._own[tip]
-        if not net:
-            return self._without_net_change(tip)
-        versions: dict[str, list[Version]] = {path: [] for path in net}
-        for commit in own:
-            for path, (_, new) in self._steps[commit].items():
-                versions.setdefault(path, []).append(new)
-        ages = {path: self._ages(path, fork) for path in versions}
+    def by_content(self) -> Finding:
+        graph, net = self.graph, self.net
+        edits: dict[str, list[Version]] = {path: [] for path in net}
+        for step in self.steps:
+            for path, (_, new) in step.items():
+                edits.setdefault(path, []).append(new)
+        self.watched.update(edits)
+        ages = {path: graph.touching(path, self.fork) for path in edits}
         overlap = collections.Counter(age for path in net for age in ages[path])
-        fit = {age: shared / (len(net) + len(self._changed[age]) - shared) for age, shared in overlap.items()}
-        watched = set(versions)
-        witnesses: set[int] = set()
+        fit = {age: shared / (len(net) + len(graph.changes[age]) - shared) for age, shared in overlap.items()}
+        witnesses = self.witnesses
         # The least-touched paths first: they are the quickest to show that a branch has not landed.
-        for path in sorted(versions, key=lambda path: (path not in net, len(ages[path]), path)):
-            if not ages[path] and path not in net:
-                continue
-            start, final = net.get(path) or self._unchanged(path, own)
-            steps = [*versions[path], final]
+        for path in sorted(edits, key=lambda path: (path not in net, len(ages[path]), path)):
             ranked = sorted(ages[path], key=lambda age: (-fit.get(age, 0), -age))
-            touches = [Touch(age, *self._changed[age][path]) for age in ranked]
-            if final is None:
-                touches = [touch for touch in touches if not self._only_moved(path, touch, net)]
-            landed = witness.trace(self._contents, start, steps, touches)
-            if landed is None and path in net:
-                landed = self._through_renames(tip, fork, path, start, steps, net, watched)
+            if path in net:
+                landed = self._changed(path, [*edits[path], net[path][1]], ranked)
+            else:
+                landed = self._changed_back(path, edits[path], ranked)
             if landed is None:
-                detail = f"{text.count(len(own), 'commit')}; its change to {path} is not on the base"
-                return Finding(Merge("unmerged", detail=detail), frozenset(own), frozenset(watched))
+                detail = f"{text.count(len(self.steps), 'commit')}; its change to {path} is not on the base"
+                return self._finding(Merge("unmerged", detail=detail), frozenset(self.watched))
             witnesses.update(landed)
-        return Finding(self._landed(own, net, witnesses), frozenset(own))
-
-    def _unchanged(self, path: str, own: list[str]) -> Change:
-        """Both ends of a file that the branch changed and changed back."""
-        last = next(self._steps[commit][path][1] for commit in reversed(own) if path in self._steps[commit])
-        first = next(self._steps[commit][path][0] for commit in own if path in self._steps[commit])
-        # Otherwise a merge of the base set it aside, and the branch has nothing left to land.
-        return (first, first) if first == last else (last, last)
-
-    def _landed(self, own: list[str], net: dict[str, Change], witnesses: set[int]) -> Merge:
         last = min(witnesses)
-        stepwise = len(own) > 1 and self._changed[last] == self._steps[own[-1]] != net
-        method = "rebase" if len(witnesses) > 1 or stepwise else "squash"
-        return Merge(
-            "merged", method, self._ids[last], f"its changes to {text.count(len(net), 'file')} are on the base"
-        )
+        stepwise = len(witnesses) > 1 or graph.changes[last] == self.steps[-1] != net
+        detail = f"its changes to {text.count(len(net), 'file')} are on the base"
+        return self._finding(Merge("merged", "rebase" if stepwise else "squash", graph.ids[last], detail), frozenset())
 
-    def _without_net_change(self, tip: str) -> Finding:
-        commit, own = tip, frozenset(self._own[tip])
-        while len(parents := self._commits[commit].parents) > 1:
-            inward = [parent for parent in parents if parent in own]
+    def _finding(self, merge: Merge, paths: frozenset[str] | None, stand_in: str | None = None) -> Finding:
+        return Finding(merge, frozenset(self.graph.own[self.tip]), paths, stand_in)
+
+    def _touches(self, path: str, ages: Iterable[int]) -> list[Touch]:
+        return [Touch(age, *self.graph.changes[age][path]) for age in ages]
+
+    def _changed(self, path: str, versions: list[Version], ages: list[int]) -> list[int] | None:
+        if versions[-1] is None:
+            ages = [age for age in ages if not self._only_moved(path, age)]
+        landed = witness.trace(self.contents, self.net[path][0], versions, self._touches(path, ages), self)
+        return landed or self._through_renames(path, versions)
+
+    def may_be_ours(self, touch: Touch, witnesses: list[int]) -> bool:
+        landed_at = self.graph.time(min([*self.witnesses, *witnesses]))
+        return self.graph.time(touch.age) <= max(landed_at, self.graph.unlanded[self.tip].time) + _PICKS_END_WITHIN
+
+    def is_ours(self, touch: Touch, witnesses: list[int]) -> bool:
+        """False when someone made the change anew, after the branch had dropped it and been merged."""
+        graph, landing = self.graph, min([*self.witnesses, *witnesses])
+        if touch.age >= landing or graph.time(touch.age) <= graph.unlanded[self.tip].time:
+            return True
+        tip_landed = self._quoting([graph.ids[landing]], [self.tip])
+        return not tip_landed and bool(self._quoting([graph.ids[touch.age]], graph.own[self.tip]))
+
+    def _changed_back(self, path: str, versions: list[Version], ages: list[int]) -> list[int] | None:
+        """A file with no net change. If what the branch once did to it landed, the undoing has to land too."""
+        landed = witness.trace(self.contents, versions[-1], versions, self._touches(path, ages), self)
+        if landed is None:
+            last = max(number for number, step in enumerate(self.steps) if path in step)
+            if path in self.history.changes([[self.tip, self.graph.own[self.tip][last]]])[0]:
+                return []  # not an undoing: a later merge took the base's version
+        return landed
+
+    def _quoting(self, candidates: list[str], commits: list[str]) -> list[str]:
+        """The base commits whose message has a line that is the subject of one of `commits`."""
+        own = [commit for commit in commits if len(self.graph.unlanded[commit].parents) == 1]
+        messages = self.history.messages([*own, *candidates]) if candidates else {}
+        subjects = {_letters(messages.get(commit, "").partition("\n")[0]) for commit in own} - {""}
+        return [commit for commit in candidates if subjects.intersection(map(_letters, messages[commit].split("\n")))]
+
+    def _only_moved(self, path: str, age: int) -> bool:
+        """A file that the base renamed has not been deleted there."""
+        changes = self.graph.changes[age]
+        if changes[path][1] is not None or changes.keys() == self.net.keys():
+            return False
+        return (target := self.graph.renamed(path, age)) is not None and target not in self.net
+
+    def _through_renames(self, path: str, versions: list[Version]) -> list[int] | None:
+        """Trace a file again, allowing for a rename on the branch or on the base."""
+        graph, start, names = self.graph, self.net[path][0], [path]
+        if start is None:
+            folder, name = os.path.split(path)
+            names += (os.path.join(target, name) for target in graph.folder_moves(folder, self.fork) if folder)
+            if any(graph.touching(name, self.fork) for name in names) and any(
+                new is None for _, new in self.net.values()
+            ):
+                sources = {new: old for old, new in self.history.renames(self.fork, self.tip).items()}
+                start = self.net[sources[path]][0] if path in sources else None
+        touches = []
+        for name in names:
+            for age, old, new in self._touches(name, graph.touching(name, self.fork)):
+                if target := graph.renamed(name, age):
+                    new = graph.changes[age][target][1]
+                    names += [target] * (target not in names)
+                if old is not None or name == path or self.net[path][0] is None:  # else it is a rename's other half
+                    touches.append(Touch(age, old, new))
+        self.watched.update(names)
+        if names == [path] and start == self.net[path][0]:
+            return None
+        return witness.trace(self.contents, start, versions, touches, self) or None
+
+    def without_net_change(self) -> Finding:
+        graph, commit = self.graph, self.tip
+        while len(parents := graph.unlanded[commit].parents) > 1:
+            inward = [parent for parent in parents if parent in graph.unlanded]
             if not inward:
-                return Finding(_NOTHING, own)
+                return self._finding(EMPTY, frozenset())
             if len(inward) > 1:
                 break
             commit = inward[0]
+        if landing := self._empty_squash():
+            merge = Merge("merged", "squash", landing, "it changes nothing, and an empty commit on the base quotes it")
+            return self._finding(merge, frozenset())
         merge = Merge("unmerged", detail="its commits add up to no change, so content cannot show that they landed")
-        return Finding(merge, own, stand_in=commit if commit != tip else None)
+        return self._finding(merge, None, commit if commit != self.tip else None)
 
-    def _moved_to(self, path: str, age: int) -> str | None:
-        """Where the base commit renamed `path` to."""
-        changes, parents = self._changed[age], self._compared_with(age)
-        if changes[path][1] is not None or not parents or all(old for old, _ in changes.values()):
-            return None
-        return self._history.renames(parents[0], self._ids[age]).get(path)
-
-    def _only_moved(self, path: str, touch: Touch, net: dict[str, Change]) -> bool:
-        """A file that the base renamed has not been deleted there."""
-        added = {other for other, (old, _) in self._changed[touch.age].items() if old is None}
-        return bool(added - net.keys()) and self._moved_to(path, touch.age) not in (None, *net)
-
-    def _through_renames(
-        self,
-        tip: str,
-        fork: str,
-        path: str,
-        start: Version,
-        steps: list[Version],
-        net: dict[str, Change],
-        seen: set[str],
-    ) -> list[int] | None:
-        """Trace a file again, allowing for a rename on the branch or on the base."""
-        names, touches, known_start = [path], [], start
-        if start is None and not self._ages(path, fork):
-            names += self._in_moved_folder(path, fork)
-        elif start is None and any(new is None for _, new in net.values()):
-            source = next((old for old, new in self._history.renames(fork, tip).items() if new == path), None)
-            known_start = net[source][0] if source else None
-        for name in names:
-            for age in self._ages(name, fork):
-                old, new = self._changed[age][name]
-                if target := self._moved_to(name, age):
-                    new = self._changed[age][target][1]
-                    names += [target] * (target not in names)
-                if old is not None or name == path or start is None:
-                    touches.append(Touch(age, old, new))
-        seen.update(names)
-        if names == [path] and known_start == start:
-            return None
-        return witness.trace(self._contents, known_start, [s for s in steps if s or not steps[-1]], touches) or None
-
-    def _in_moved_folder(self, path: str, fork: str) -> list[str]:
-        """Where a new file would land if the base has moved the files beside it."""
-        folder, name = os.path.split(path)
-        if not hasattr(self, "_deleted"):
-            self._deleted: dict[str, list[tuple[str, int]]] = collections.defaultdict(list)
-            for age, changes in self._changed.items():
-                for other, (_, new) in changes.items():
-                    if new is None:
-                        self._deleted[os.path.dirname(other)].append((other, age))
-        bit = self._bit[fork]
-        moves = [(old, age) for old, age in self._deleted.get(folder, ()) if not self._below[self._ids[age]] & bit]
-        exact = {
-            os.path.dirname(new)
-            for old, age in moves
-            for new, (before, _) in self._changed[age].items()
-            if before is None and os.path.basename(new) == os.path.basename(old)
-        }
-        return [os.path.join(target, name) for target in sorted(exact)] if folder else []
+    def _empty_squash(self) -> str | None:
+        """With no content to go by, the witness is a later empty commit whose message has a subject of the branch's."""
+        graph = self.graph
+        empty = graph.since(self.fork, (age for age, changes in graph.changes.items() if not changes))
+        candidates = [graph.ids[age] for age in empty if graph.time(age) >= graph.unlanded[self.tip].time]
+        return next(iter(self._quoting(candidates, graph.own[self.tip])), None)

@@ -15,8 +15,6 @@ from crewd.git.proof import Finding
 from crewd.git.reader import Reader
 from crewd.model import Merge, Repo, Worktree
 
-_EMPTY = Merge("empty", detail="it has no commits of its own")
-
 
 class _Subject(Struct, frozen=True):
     """All that a verdict depends on, apart from the base."""
@@ -70,13 +68,13 @@ class Verdicts:
                 return
             arrived = history.commits(bases, before)
             rows = [[commit, *parents[:1]] for commit, (_, parents) in arrived.items()]
-            paths = {path for changes in history.changes(rows) for path in changes}
+            # By name alone, since a file may land in a folder that has moved.
+            names = {os.path.basename(path) for changes in history.changes(rows) for path in changes}
         except CrewdError:
             return
         for id, (subject, finding) in known.items():
-            untouched = finding.paths.isdisjoint(paths) and finding.own.isdisjoint(arrived)
-            names = {os.path.basename(path) for path in finding.paths}  # it may land in a folder that has moved
-            if finding.merge.state == "merged" or (untouched and names.isdisjoint(map(os.path.basename, paths))):
+            untouched = finding.paths is not None and names.isdisjoint(map(os.path.basename, finding.paths))
+            if finding.merge.state == "merged" or (untouched and finding.own.isdisjoint(arrived)):
                 self._known[id] = subject, finding
 
     def _settle(self, reader: Reader, base: Base, subjects: list[_Subject]) -> None:
@@ -136,10 +134,14 @@ def _weigh(
     if second is None:
         # A fresh branch is an ancestor too. With no commit made on it, only the way it came in tells them apart.
         came_in = subject.was_unmerged or (first.merge.method == proof.MERGE_COMMIT and not once_base)
-        return first if first.own or came_in else Finding(_EMPTY)
+        return first if first.own or came_in else Finding(proof.EMPTY)
     if second.merge.state != "merged":
-        merge = first.merge if first.own else _EMPTY
-        return Finding(merge, first.own | second.own, first.paths | second.paths)
+        merge = first.merge if first.own else proof.EMPTY
+        return Finding(
+            merge,
+            first.own | second.own,
+            None if first.paths is None or second.paths is None else first.paths | second.paths,
+        )
     if not first.own or second_tip == first.stand_in:
         return second
     if subject.head in second.own:

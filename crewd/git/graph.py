@@ -1,0 +1,111 @@
+"""One look at the commit graph, shared by all the tips to be proven: where each forks, and what the base did since."""
+
+import collections
+import functools
+import os
+from collections.abc import Iterable
+
+from crewd.git.history import Change, History
+
+
+class Graph:
+    """A base commit is named by its age: its place in the base's history, 0 being the newest."""
+
+    def __init__(self, history: History, bases: list[str], tips: set[str]) -> None:
+        self._history = history
+        self.unlanded = history.commits(tips, bases)
+        # A shallow clone's cut-off commit came from the remote, and stands in for the fork point that it hides.
+        cut = [commit for commit in history.shallow - tips if self.unlanded.pop(commit, None)]
+        self._order = {commit: place for place, commit in enumerate(self.unlanded)}
+        self.own: dict[str, list[str]] = {}
+        """Each tip's commits that the base lacks, oldest first. An ancestor of the base has no entry."""
+        self.forks: dict[str, list[str]] = {}
+        for tip in tips & self.unlanded.keys():
+            self.own[tip], self.forks[tip] = self._descend(tip)
+        anchors = {fork for forks in self.forks.values() for fork in forks} | (tips - self.own.keys())
+        floor = [] if cut else history.floor(anchors)
+        self._hidden_parent = floor or cut[:1]
+        self.base = history.commits(bases, floor) if anchors else {}
+        self.ids = list(self.base)
+        self.mainline = self._first_parents(bases)
+        self._map(anchors)
+        self.changes: dict[int, dict[str, Change]] = {}
+        self._touched: dict[str, list[int]] = collections.defaultdict(list)
+
+    def _descend(self, tip: str) -> tuple[list[str], list[str]]:
+        seen, pending = {tip}, [tip]
+        while pending:
+            fresh = set(self.unlanded[pending.pop()].parents) - seen
+            seen |= fresh
+            pending += (commit for commit in fresh if commit in self.unlanded)
+        own = {commit for commit in seen if commit in self.unlanded}
+        return sorted(own, key=self._order.__getitem__, reverse=True), sorted(seen - own)
+
+    def _first_parents(self, bases: list[str]) -> set[str]:
+        line: set[str] = set()
+        for commit in (pending := list(bases)):
+            if commit not in line:
+                line.add(commit)
+                pending += self.base[commit].parents[:1] if commit in self.base else []
+        return line
+
+    def _map(self, anchors: set[str]) -> None:
+        # One bit an anchor, set on all its ancestors: every ancestry question in a single pass.
+        self._bit = {anchor: 1 << number for number, anchor in enumerate(anchors)}
+        self._below = dict(self._bit)
+        self.merged_by: dict[str, int] = {}
+        for age, (commit, (_, parents)) in enumerate(self.base.items()):
+            bits = self._below.setdefault(commit, 0)
+            landing = age if commit in self.mainline else self.merged_by[commit]
+            for parent in parents:
+                self._below[parent] = self._below[parent] | bits if parent in self._below else bits
+                self.merged_by[parent] = max(landing, self.merged_by.get(parent, 0))
+        for tip, forks in self.forks.items():
+            bits = sum(self._bit[fork] for fork in forks)
+            self.forks[tip] = [fork for fork in forks if not self._below[fork] & bits & ~self._bit[fork]]
+
+    def index(self, forks: set[str]) -> None:
+        """Read what each base commit after any of `forks` did to each path."""
+        every = sum(self._bit[fork] for fork in forks)
+        ages = [age for age, commit in enumerate(self.ids) if self._below[commit] & every != every]
+        rows = [[self.ids[age], *self._parent(age)] for age in ages]
+        self.changes = dict(zip(ages, self._history.changes(rows), strict=True))
+        for age, changes in self.changes.items():
+            for path in changes:
+                self._touched[path].append(age)
+
+    def _parent(self, age: int) -> list[str]:
+        commit = self.ids[age]
+        return self._hidden_parent if commit in self._history.shallow else self.base[commit].parents[:1]
+
+    def since(self, fork: str, ages: Iterable[int]) -> list[int]:
+        bit = self._bit[fork]
+        return [age for age in ages if not self._below[self.ids[age]] & bit]
+
+    def touching(self, path: str, fork: str) -> list[int]:
+        return self.since(fork, self._touched.get(path, ()))
+
+    def time(self, age: int) -> int:
+        return self.base[self.ids[age]].time
+
+    def renamed(self, path: str, age: int) -> str | None:
+        """Where the base commit moved `path` to."""
+        changes, parent = self.changes[age], self._parent(age)
+        if changes[path][1] is not None or not parent or all(old for old, _ in changes.values()):
+            return None
+        return self._history.renames(parent[0], self.ids[age]).get(path)
+
+    def folder_moves(self, folder: str, fork: str) -> list[str]:
+        """Where the base has moved files of `folder` to, under their own names."""
+        moves = self._folder_moves.get(folder, {})
+        return sorted({target for age in self.since(fork, moves) for target in moves[age]})
+
+    @functools.cached_property
+    def _folder_moves(self) -> dict[str, dict[int, set[str]]]:
+        moves: dict[str, dict[int, set[str]]] = {}
+        for age, changes in self.changes.items():
+            gone = {(os.path.basename(path), old): path for path, (old, new) in changes.items() if new is None}
+            for path, (old, new) in changes.items() if gone else ():
+                if old is None and (source := gone.get((os.path.basename(path), new))):
+                    moves.setdefault(os.path.dirname(source), {}).setdefault(age, set()).add(os.path.dirname(path))
+        return moves
