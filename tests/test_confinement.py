@@ -156,6 +156,8 @@ def test_registry_settings_pass_and_literal_tokens_need_a_grant(lab, runner):
     files += [write(lab.home / ".config/uv/uv.toml", 'index-url = "https://me:literal-uv@py.example.invalid/"\n')]
     files += [write(lab.home / ".yarnrc.yml", "npmAuthToken: literal-yarn\n")]
     files += [write(lab.home / ".cargo/config.toml", '[registry]\ntoken = "literal-cargo"\n'), lab.repo / ".git/config"]
+    files += [write(lab.home / ".nvm/v22/etc/npmrc", "_auth=literal-global\n")]
+    lab.env["PATH"] = f"{script(lab.home / '.nvm/v22/bin/node', 'true').parent}:{lab.env['PATH']}"
     write(lab.home / ".yarnrc", 'registry "https://yarn.example.invalid/"\n')
     lab.git("remote", "add", "mirror", "https://me:literal-git@git.example.invalid/app.git")
     lab.env["PIP_INDEX_URL"] = "https://me:literal-pip@pip.example.invalid/"
@@ -168,7 +170,17 @@ def test_registry_settings_pass_and_literal_tokens_need_a_grant(lab, runner):
     assert "_authToken=${NPM_TOKEN}" in seen and "the-ca" in seen
     switch(lab, runner, command, setting("sandbox.read", files), 'prepare.env = ["PIP_INDEX_URL"]')
     seen = read(ready(lab, "granted") / "seen.out")
-    assert all(f"literal-{tool}" in seen for tool in ("npm", "uv", "yarn", "cargo", "git", "pip"))
+    assert all(f"literal-{tool}" in seen for tool in ("npm", "uv", "yarn", "cargo", "git", "pip", "global"))
+
+
+def test_a_token_in_git_config_is_removed_or_named_as_the_obstacle(lab, runner):
+    lab.git("remote", "add", "mirror", "https://me:literal@git.example.invalid/app.git")
+    start(lab, runner, "git remote -v")
+    tree = lab.create()
+    state, said = ("ready", "https://git.example") if runner == "bubblewrap" else ("failed", "config holds a token")
+    assert lab.prepared(tree) == state
+    log = lab.ctl("logs", tree).stdout
+    assert said in log and "literal" not in log
 
 
 def test_the_operator_can_grant_more(lab, runner):
@@ -202,7 +214,7 @@ def test_crewd_and_the_bus_are_out_of_reach(lab, runner, listen):
     command = trials(commands | {"pipes": python("socket.socketpair()")})
     start(lab, runner, command)
     assert passed(ready(lab)) == {"pipes"}
-    switch(lab, runner, command, setting("sandbox.read", [lab.crewd_home]))
+    switch(lab, runner, command, 'sandbox.read = ["/"]')
     assert passed(ready(lab, "granted")) == {"pipes"}
     switch(lab, "none", command)
     assert passed(ready(lab, "control")) == {*commands, "pipes"}

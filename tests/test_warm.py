@@ -130,6 +130,15 @@ def test_a_mark_that_cannot_be_rewritten_is_found(tmp_path, content):
         relocate.scan(str(tree), ["out"], marks)
 
 
+def test_a_link_to_the_main_checkout_does_not_cost_it_its_env_file(lab, runner):
+    lab.publish({".gitignore": ".claude/\nlocal\n"})
+    original = write(lab.repo / "local/.env")
+    command = "rm -r local && ln -s $CREWD_REPO/local local"
+    start(lab, runner, command, "prepare.warm = true", "prepare.warm_min_free_gb = 0")
+    assert "changes a copied file" in eventually(lambda: spares(lab)["detail"])
+    assert original.exists()
+
+
 def test_a_link_out_of_the_worktree_is_refused(tmp_path):
     (tmp_path / "link").symlink_to("../shared")
     with pytest.raises(Unusable, match="leads out"):

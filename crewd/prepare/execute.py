@@ -15,11 +15,12 @@ from crewd.errors import UsageError
 from crewd.git import locate
 from crewd.model import Repo
 from crewd.prepare.plan import Step
-from crewd.runners import choice, sdx
+from crewd.runners import choice, landlock, sdx
 from crewd.runners.request import Request
 from crewd.store.hook_log import HookLog
 
 _LOWEST_PRIORITY = 19
+_CAN_WRITE_GIT_FILE = ("landlock", "sdx")
 _TIME_TO_HALT, _TIME_TO_VANISH = 30, 1
 
 
@@ -57,22 +58,27 @@ def execute(site: Site, step: Step, cwd: str, env: dict[str, str]) -> str | None
     lock_file = os.path.join(paths.make_private(paths.runtime("hooks")), env["CREWD_WORKTREE_ID"])
     scratch = os.path.realpath(tempfile.mkdtemp(prefix="crewd-hook-"))
     request = Request(step.command, cwd, site.tree, site.admin, site.repo.common, env, site.settings, scratch)
-    try:
-        if runner == "sdx" and os.path.exists(lock_file):  # an earlier run never reported its end
-            process.supervise(sdx.halt(request), _TIME_TO_HALT, site.log.write)
+    with contextlib.ExitStack() as afterwards:
+        afterwards.callback(folders.delete, scratch)
         launch = choice.RUNNERS[runner].launch(request)
         if site.is_spare:
             launch = structs.replace(launch, nice=_LOWEST_PRIORITY, linger=False)
+        if os.path.exists(lock_file):  # an earlier run never reported its end
+            _clean_up_after(runner, site, request)
+        afterwards.callback(_release, lock_file)
+        if runner in _CAN_WRITE_GIT_FILE:
+            afterwards.callback(_clean_up_after, runner, site, request)
         timeout = site.settings.prepare.timeout
         failure = process.supervise(launch, timeout, site.log.write, cancel=site.cancel, lock_file=lock_file)
-        if runner == "sdx":
-            process.supervise(sdx.halt(request), _TIME_TO_HALT, site.log.write)
-        _release(lock_file)
-    finally:
-        if runner in ("landlock", "sdx"):  # the others keep a hook from writing it
-            _restore_git_file(site)
-        folders.delete(scratch)
+        if failure and runner == "landlock" and not site.cancel.is_set() and (advice := landlock.advice(request)):
+            site.log.note(advice)
     return failure and f"the {step.layer} hook {failure}"
+
+
+def _clean_up_after(runner: str, site: Site, request: Request) -> None:
+    if runner == "sdx":
+        process.supervise(sdx.halt(request), _TIME_TO_HALT, site.log.write)
+    _restore_git_file(site)
 
 
 def _restore_git_file(site: Site) -> None:

@@ -39,7 +39,7 @@ class Spare(Struct, frozen=True):
 
 def storage(settings: RepoSettings, root: str) -> str:
     """A place from which a spare can be renamed into a worktree under `root`."""
-    return folders.storage_for(root if os.path.isdir(root) else settings.path, "spares")
+    return os.path.realpath(folders.storage_for(root if os.path.isdir(root) else settings.path, "spares"))
 
 
 class Checkout:
@@ -112,10 +112,13 @@ class Checkout:
         changed, ignored = status.uncommitted_and_ignored(site.admin, site.tree)
         if changed or os.path.isdir(f"{site.admin}/modules"):
             raise Unusable(f"the hook changes files that git does not ignore: {text.some(changed or ['submodules'])}")
-        if digest_files(site.tree, self._files) != self._recipe.copied_files:
+        # Through a link of the hook's making, deleting a copy could delete the original.
+        copies = [f"{site.tree}/{path}" for path in self._files]
+        linked = any(os.path.realpath(copy) != copy for copy in copies)
+        if linked or digest_files(site.tree, self._files) != self._recipe.copied_files:
             raise Unusable("the hook changes a copied file")
-        for path in self._files:
-            os.unlink(f"{site.tree}/{path}")
+        for copy in copies:
+            os.unlink(copy)
         # `git status` leaves out a new folder that is empty.
         untracked = git(site.admin, "ls-files", "-zo", "--directory", "--exclude-standard", tree=site.tree)
         made = grants.outermost([*ignored, *(folder.rstrip("/") for folder in fields(untracked))])

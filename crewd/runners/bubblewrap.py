@@ -3,16 +3,17 @@
 import os
 import re
 import shutil
+from itertools import chain
 from pathlib import Path
 
 from crewd import paths, process, text
 from crewd.process import SHELL, Launch
-from crewd.runners import grants, tool_config
+from crewd.runners import grants, places, tool_config
 from crewd.runners.request import Request
 from crewd.system import confine
 
-_OWN_PROC_AND_DEV = ("--proc", "/proc", "--dev", "/dev")
-_ISOLATE = ("--unshare-all", "--cap-drop", "ALL", "--die-with-parent", *_OWN_PROC_AND_DEV)
+_ISOLATE = ("--unshare-all", "--cap-drop", "ALL", "--die-with-parent")
+_PRIVATE_MOUNTS = (("--proc", "/proc"), ("--dev", "/dev"), ("--tmpfs", "/tmp"))
 _APPARMOR_SWITCH = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns"
 _APPARMOR_FIX = (
     "as root, write `abi <abi/4.0>, profile bwrap /usr/bin/bwrap flags=(unconfined) { userns, }` "
@@ -25,7 +26,8 @@ def obstacle() -> str | None:
     if not (program := shutil.which("bwrap")):
         return "bubblewrap is not installed (`apt install bubblewrap`, or `dnf install bubblewrap`)"
     said = bytearray()
-    probe = Launch([program, "--ro-bind", "/", "/", *_ISOLATE, *SHELL, ":"], {}, "/", _confinement(network=True))
+    argv = [program, *_ISOLATE, "--ro-bind", "/", "/", *chain(*_PRIVATE_MOUNTS), *SHELL, ":"]
+    probe = Launch(argv, {}, "/", _confinement(network=True))
     if process.supervise(probe, 20, said.extend) is None:
         return None
     if os.path.exists(_APPARMOR_SWITCH) and Path(_APPARMOR_SWITCH).read_text().strip() == "1":
@@ -43,6 +45,12 @@ def _confinement(*, network: bool) -> tuple[int, list[str], list[str], bool, boo
     return (0, [], [], False, True) if _DESKTOP_SOCKET.search(Path("/proc/net/unix").read_bytes()) else None
 
 
+def _read_only(path: str) -> tuple[str, ...]:
+    if path in places.SYSTEM and os.path.islink(path):  # `/bin` and the like; a link costs less than a mount
+        return "--symlink", os.path.realpath(path), path
+    return "--ro-bind-try", path, path
+
+
 def _mounts(request: Request, granted: grants.Grants) -> list[tuple[str, ...]]:
     """Each is an option and its arguments, the last of which is the place in the sandbox."""
     writable, mounted = grants.prefixes(granted.write), grants.prefixes(granted.read + granted.write)
@@ -52,10 +60,13 @@ def _mounts(request: Request, granted: grants.Grants) -> list[tuple[str, ...]]:
         return not path.startswith(mounted) or os.path.realpath(path) == path
 
     read = [path for path in granted.read if not f"{path}/".startswith(writable)]
-    mounts: list[tuple[str, ...]] = [("--ro-bind-try", path, path) for path in filter(mountable, read)]
+    mounts = [*_PRIVATE_MOUNTS, ("--dir", paths.home()), *map(_read_only, filter(mountable, read))]
     mounts += [("--bind-try", path, path) for path in filter(mountable, granted.write)]
-    mounts += [("--ro-bind", path, path) for path in (request.common, request.admin, f"{request.tree}/.git")]
-    for number, file in enumerate(tool_config.withheld(request, tool_config.of_git(request) + tool_config.in_place())):
+    git = [*grants.outermost([request.common, request.admin]), f"{request.tree}/.git"]
+    mounts += [("--ro-bind", path, path) for path in git]
+    for number, file in enumerate(
+        tool_config.withheld(request, tool_config.of_git(request) + tool_config.in_place(request))
+    ):
         if mountable(file):
             mounts.append(("--ro-bind", tool_config.copy(request, file, f"in-place-{number}"), file))
     # A read-only mount does not stop a connection, so no grant may show crewd's socket.
@@ -68,8 +79,6 @@ def _mounts(request: Request, granted: grants.Grants) -> list[tuple[str, ...]]:
 def launch(request: Request) -> Launch:
     granted = grants.grants(request)
     network = request.settings.sandbox.network
-    argv = [process.program("bwrap"), *_ISOLATE, *["--share-net"] * network, "--tmpfs", "/tmp", "--dir", paths.home()]
-    argv += [part for mount in _mounts(request, granted) for part in mount]
-    # These come last, or a grant of `/` would bring back the host's processes and devices.
-    argv += [*_OWN_PROC_AND_DEV * ("/" in granted.read + granted.write), "--chdir", request.cwd]
-    return Launch([*argv, "--", *SHELL, request.command], granted.env, "/", _confinement(network=network))
+    argv = [process.program("bwrap"), *_ISOLATE, *["--share-net"] * network, *chain(*_mounts(request, granted))]
+    argv += ["--chdir", request.cwd, "--", *SHELL, request.command]
+    return Launch(argv, granted.env, "/", _confinement(network=network))

@@ -41,8 +41,8 @@ def carve(granted: Iterable[str], secrets: list[str], fenced: list[str]) -> list
     in_secret = prefixes(secrets)
     too_wide = folders.ancestors(filter(os.path.exists, secrets + fenced))
     pieces: list[str] = []
-    pending = [os.path.normpath(path) for path in dict.fromkeys(granted) if os.path.exists(path)]
-    for path in pending:
+    pending = [os.path.normpath(path) for path in dict.fromkeys(granted)]
+    for path in filter(os.path.exists, pending):
         real = os.path.realpath(path)
         if real in fenced or f"{real}/".startswith(in_secret):
             continue
@@ -52,7 +52,7 @@ def carve(granted: Iterable[str], secrets: list[str], fenced: list[str]) -> list
             # A link that leads out of the folder was not granted with it.
             inside = prefixes([real])
             pending += (child for child in folders.children(real) if os.path.realpath(child).startswith(inside))
-    return outermost(filter(os.path.exists, pieces))
+    return outermost(pieces)
 
 
 def _make(folder: str) -> None:
@@ -65,6 +65,8 @@ def _caches(request: Request, pnpm_store: str) -> list[str]:
     for program, used in places.CACHES.items():
         wanted = [*map(at_home, used), *[pnpm_store] * (program in ("npm", "pnpm"))]
         caches += wanted if shutil.which(program, path=request.env.get("PATH")) else filter(os.path.isdir, wanted)
+    if pnpm_store in caches:
+        caches += pnpm.locks()
     for cache in caches:
         if not os.path.isdir(cache):
             _make(cache)
@@ -82,7 +84,7 @@ def _toolchains(request: Request) -> list[str]:
 
 def grants(request: Request) -> Grants:
     """Everything but the git directories, which each runner protects in its own way."""
-    settings, in_place = request.settings, tool_config.in_place()
+    settings, in_place = request.settings, tool_config.in_place(request)
     home, checkout = os.path.realpath(paths.home()), os.path.realpath(settings.path)
     secrets = [*secret_places(), *map(os.path.realpath, tool_config.withheld(request, in_place))]
     if not paths.within(home, checkout):  # a repo of dotfiles holds the toolchains too
@@ -113,7 +115,7 @@ def files_above(request: Request) -> list[str]:
     found = []
     for folder in map(str, Path(request.tree).parents):
         for name in places.MANIFESTS + places.FOLDER_SETTINGS:
-            file = os.path.join(folder, name)
+            file = f"{folder.rstrip('/')}/{name}"
             if not os.path.isfile(file) or os.path.realpath(file) != file:
                 continue
             holds_tokens = tokens.in_manifest if name in places.MANIFESTS else tokens.in_settings

@@ -5,7 +5,7 @@ import socket
 import sys
 import tempfile
 
-from crewd import process
+from crewd import process, text
 from crewd.process import SHELL, Launch
 from crewd.runners import grants, tool_config
 from crewd.runners.request import Request
@@ -39,6 +39,12 @@ def obstacle() -> str | None:
         except BlockingIOError:
             return f"a test of Landlock {failure}" if failure else None
     return "Landlock does not block Unix sockets on this kernel"
+
+
+def advice(request: Request) -> str:
+    """A likely cause of a hook's failure: tools give up on settings that they can see but not read."""
+    denied = tool_config.withheld(request, tool_config.of_git(request) + tool_config.in_place(request))
+    return f"{text.some(denied)} holds a token, so the hook cannot read it; see sandbox.read" if denied else ""
 
 
 def launch(request: Request) -> Launch:

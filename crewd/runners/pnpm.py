@@ -4,9 +4,11 @@ Left to itself, pnpm finds that it cannot hard-link and quietly makes a store in
 then refuses to run.
 """
 
+import contextlib
 import json
 import os
 import re
+import stat
 from pathlib import Path
 
 from crewd import paths
@@ -34,6 +36,17 @@ def store(request: Request) -> str:
             if folder.stat().st_dev == device and os.access(folder, os.W_OK):
                 return str(folder / ".pnpm-store")
     return places.at_home("{pnpm}/store")
+
+
+def locks() -> list[str]:
+    """Where pnpm 12 locks its stores, whatever TMPDIR says. Nothing, if someone else has taken the name."""
+    folder = f"/tmp/pnpm-store-operation-locks-{os.getuid()}"
+    with contextlib.suppress(OSError):
+        os.makedirs(folder, 0o700, exist_ok=True)
+        status = os.lstat(folder)
+        if stat.S_ISDIR(status.st_mode) and status.st_uid == os.getuid():
+            return [folder]
+    return []
 
 
 def settings_for(store: str) -> dict[str, str]:

@@ -2,8 +2,10 @@
 
 import os
 import re
+import shutil
+from pathlib import Path
 
-from crewd import documents, folders, paths
+from crewd import folders, paths
 from crewd.runners import places, tokens
 from crewd.runners.request import Request
 
@@ -24,9 +26,12 @@ def _original(name: str) -> str:
     return os.environ.get(_REDIRECTED[name]) or f"{paths.home()}/{name}"
 
 
-def in_place() -> list[str]:
-    """Settings that no variable can redirect."""
-    return [file for file in map(places.at_home, _IN_PLACE) if os.path.isfile(file)]
+def in_place(request: Request) -> list[str]:
+    """Settings that tools read from where they are."""
+    files = [*map(places.at_home, _IN_PLACE)]
+    if node := shutil.which("node", path=request.env.get("PATH")):
+        files.append(os.path.normpath(f"{os.path.realpath(node)}/../../etc/npmrc"))  # `npm config set --global`
+    return list(filter(os.path.isfile, files))
 
 
 def certificates() -> list[str]:
@@ -52,7 +57,8 @@ def copy(request: Request, file: str, name: str, extra: str = "") -> str:
     if not request.operator_grants(file):
         content = _GIT_INCLUDE.sub("", tokens.without_tokens(_COMMENT.sub("", content)))
     target = f"{request.scratch}/config/{name}"
-    documents.write_whole(target, os.fsencode(f"{content}\n{extra}"), durable=False)
+    paths.make_private(os.path.dirname(target))
+    Path(target).write_bytes(os.fsencode(f"{content}\n{extra}"))
     return target
 
 

@@ -17,6 +17,7 @@ _FILE_RIGHTS = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE | _RESOLVE_UNIX
 _SCOPE_SOCKETS_AND_SIGNALS = 3
 _PR_SET_SECCOMP, _PR_SET_NO_NEW_PRIVS, _SECCOMP_MODE_FILTER = 22, 38, 2
 _CAPABILITY_VERSION = 0x20080522
+_O_PATH = 0o10000000  # `os` has it only on Linux, and this file is type-checked for macOS too
 
 # Audit architecture, then socket, socketpair, truncate, openat and (where it exists) open.
 MACHINES = {"x86_64": (0xC000003E, 41, 53, 76, 257, 2), "aarch64": (0xC00000B7, 198, 199, 45, 56, None)}
@@ -58,14 +59,13 @@ def _drop_capabilities() -> None:
 
 
 def _landlock(version: int, read: list[str], write: list[str]) -> None:
-    assert sys.platform == "linux"
     handled = (1 << 14) - 1 | _TRUNCATE * (version >= TRUNCATE_ABI) | _RESOLVE_UNIX * (version >= UNIX_SOCKET_ABI)
     attributes = struct.pack("QQQ", handled if write else 0, 0, _SCOPE_SOCKETS_AND_SIGNALS * (version >= SCOPE_ABI))
     ruleset = _checked(_libc.syscall(_CREATE_RULESET, attributes, ctypes.c_size_t(len(attributes)), 0))
     for granted, rights in (read, _EXECUTE | _READ_FILE | _READ_DIR), (write, handled & ~_MAKE_DEVICES):
         for path in granted:
             try:
-                descriptor = os.open(path, os.O_PATH)
+                descriptor = os.open(path, _O_PATH)
             except OSError:
                 continue
             allowed = rights if stat.S_ISDIR(os.fstat(descriptor).st_mode) else rights & _FILE_RIGHTS
