@@ -1,5 +1,6 @@
 """Reading files that people edit, within limits, and writing files whole."""
 
+import glob
 import json
 import os
 import stat
@@ -11,6 +12,7 @@ from crewd.errors import UsageError
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 64
+_DRAFT = ".draft-"
 
 
 def read_bytes(path: str, limit: int = MAX_BYTES) -> bytes | None:
@@ -54,7 +56,7 @@ def parse_json(content: bytes, source: str) -> Any:
     except RecursionError:
         raise too_deep from None
     except ValueError as error:
-        raise UsageError(f"{source} is not valid JSON: {error}", "comments and trailing commas do not count") from None
+        raise UsageError(f"{source} is not valid JSON: {error}", "JSON allows no comments or trailing commas") from None
     level = [document]
     for _ in range(MAX_DEPTH + 1):
         level = [
@@ -68,10 +70,15 @@ def parse_json(content: bytes, source: str) -> Any:
     raise too_deep
 
 
+def drafts(folder: str) -> list[str]:
+    """What `write_whole` left in `folder` when it was killed. Only for a time when nothing is writing there."""
+    return glob.glob(f"{glob.escape(folder)}/{_DRAFT}*")
+
+
 def write_whole(path: str, content: bytes, *, mode: int = 0o600, durable: bool = True) -> None:
     """Replace `path` in one step. `durable` also makes the change outlast a power cut."""
     folder = paths.make_private(os.path.dirname(path))
-    descriptor, draft = tempfile.mkstemp(dir=folder, prefix=".draft-")
+    descriptor, draft = tempfile.mkstemp(dir=folder, prefix=_DRAFT)
     try:
         with open(descriptor, "wb") as file:
             os.fchmod(descriptor, mode)

@@ -11,7 +11,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from msgspec import Struct, structs
 
@@ -57,21 +57,32 @@ def start(
 
 
 def kill(child: subprocess.Popen[bytes]) -> None:
-    if child.poll() is None:
+    if child.returncode is None:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(child.pid, signal.SIGKILL)
+
+
+@contextlib.contextmanager
+def time_limit(child: subprocess.Popen[bytes], seconds: float) -> Iterator[None]:
+    timer = threading.Timer(seconds, kill, [child])
+    timer.daemon = True
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 def run(
     argv: Sequence[str], stdin: bytes = b"", env: Mapping[str, str] | None = None, cwd: str = "/", timeout: float = 60
 ) -> subprocess.CompletedProcess[bytes]:
     """Run a trusted program to its end."""
-    with start(argv, env, cwd) as child:
-        try:
-            output, errors = child.communicate(stdin, timeout)
-        except subprocess.TimeoutExpired:
-            kill(child)
-            raise CrewdError(f"{os.path.basename(argv[0])} gave no answer in {text.span(timeout)}") from None
+    deadline = time.monotonic() + timeout
+    # Not `communicate`'s own timeout, which adds a millisecond of polling to every run.
+    with start(argv, env, cwd) as child, time_limit(child, timeout):
+        output, errors = child.communicate(stdin)
+    if child.returncode < 0 and time.monotonic() >= deadline:
+        raise CrewdError(f"{os.path.basename(argv[0])} gave no answer in {text.span(timeout)}")
     return subprocess.CompletedProcess(argv, child.returncode, output, errors)
 
 

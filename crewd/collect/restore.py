@@ -126,7 +126,7 @@ def _refill(entry: Entry) -> None:
         _check_out(git_dir, tree, missing)
         target = entry.live_admin + git_dir.removeprefix(entry.admin)
         target = os.path.relpath(target, os.path.join(entry.path, prefix)) if prefix else target
-        documents.write_whole(os.path.join(tree, ".git"), os.fsencode(f"gitdir: {target}\n"), mode=0o644, durable=False)
+        Path(tree, ".git").write_bytes(os.fsencode(f"gitdir: {target}\n"))
     Path(entry.admin, "gitdir").write_bytes(os.fsencode(f"{entry.path}/.git\n"))
     if guards.is_stale_lock(os.fsdecode(documents.read_bytes(f"{entry.admin}/locked") or b"")):
         os.unlink(f"{entry.admin}/locked")

@@ -20,7 +20,7 @@ def force_gc(arguments: Namespace) -> None:
         paths=[absolute(path) for path in arguments.paths],
         dry_run=arguments.dry_run,
         ignore_activity=arguments.ignore_activity,
-        from_hook="CREWD_EVENT" in os.environ,
+        from_hook=os.environ.get("CREWD_EVENT", "").startswith(("worktree_", "base_")),
     )
     terminal.report(arguments, result, *describe_sweep(result))
 

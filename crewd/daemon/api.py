@@ -255,7 +255,7 @@ class Api:
             "sources": msgspec.to_builtins(loaded.sources),
             "active": active,
             "disabled": sorted(loaded.hooks.keys() - set(active)),
-            "warnings": loaded.warnings + [text for topic, text in crew.warnings.items() if topic.startswith("hook ")],
+            "warnings": loaded.warnings,
         }
 
     def arrive(self, path: Path, timeout: Seconds = 570) -> Json:

@@ -1,14 +1,12 @@
 """crewd's own events: queued with the change that causes them, and delivered to conditional hooks in order."""
 
-import contextlib
 import os
 import time
 
 from crewd.daemon.crew import Crew
 from crewd.daemon.keeper import Keeper
 from crewd.errors import CrewdError
-from crewd.git import locate, registry
-from crewd.git.reader import reading
+from crewd.git import locate
 from crewd.hooks import fire, sources, vetting
 from crewd.hooks.fire import Firing, Occasion
 from crewd.hooks.format import Hook
@@ -23,20 +21,9 @@ def announce(crew: Crew, keeper: Keeper, name: str, variables: dict[str, str] | 
     if not hooks:
         return False
     variables = variables or hook_variables(keeper.path)
-    if name in ("worktree_created", "worktree_prepared"):
-        variables = variables | _branch_now(keeper, variables["CREWD_WORKTREE_ID"])
     keeper.records.memory.outbox.extend(Event(name, hook.definition.name, variables) for hook in hooks)
     crew.events.add(keeper.path)
     return True
-
-
-def _branch_now(keeper: Keeper, id: str) -> dict[str, str]:
-    """A new worktree's record can date from before git wrote its HEAD."""
-    if (view := keeper.view) and id in view.by_id:
-        with contextlib.suppress(CrewdError, OSError), reading(view.repo) as reader:
-            if branch := registry.head_of(view.by_id[id].admin, reader)[0]:
-                return {"CREWD_BRANCH": branch}
-    return {}
 
 
 def pending(keeper: Keeper) -> dict[str, Event]:

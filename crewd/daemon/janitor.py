@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 
-from crewd import folders
+from crewd import documents, folders
 from crewd.collect import expire, restore, slim, trash
 from crewd.collect.trash import Entry
 from crewd.daemon.queue import WorkQueue
@@ -68,6 +68,10 @@ class Janitor:
 
     def take_over(self, repo: Repo) -> None:
         """Learn the repo's entries, and finish or reverse whatever was cut short."""
+        for draft in documents.drafts(f"{repo.common}/crewd-trash"):
+            with self._claims, contextlib.suppress(OSError):
+                if not self._claimed:
+                    os.unlink(draft)
         for id in trash.ids_in_repo(repo):
             with self._claim(id):
                 if entry := trash.in_repo(repo, id):

@@ -5,12 +5,11 @@ import contextlib
 import functools
 import os
 import resource
-import signal
 import sys
-import threading
 import time
 
 from crewd import __version__, paths, text
+from crewd.daemon.signals import Signals
 from crewd.errors import CrewdError
 
 
@@ -33,11 +32,9 @@ def _parser() -> argparse.ArgumentParser:
 
 def main() -> int:
     started = time.time()
-    stop = threading.Event()
-    for number in signal.SIGTERM, signal.SIGINT:
-        signal.signal(number, lambda *_: stop.set())
+    signals = Signals()
     try:
-        _run(_parser().parse_args(), started, stop)
+        _run(_parser().parse_args(), started, signals)
     except CrewdError as error:
         print(f"crewd: {text.printable(str(error))}", file=sys.stderr)
         return error.exit_code
@@ -45,7 +42,7 @@ def main() -> int:
     os._exit(0)  # not waiting for a deletion or a proof to end: the next start carries on
 
 
-def _run(arguments: argparse.Namespace, started: float, stop: threading.Event) -> None:
+def _run(arguments: argparse.Namespace, started: float, signals: Signals) -> None:
     from crewd.config import load, tables
     from crewd.daemon.listener import listen
     from crewd.git import locate
@@ -71,6 +68,4 @@ def _run(arguments: argparse.Namespace, started: float, stop: threading.Event) -
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 4096 if hard < 0 else min(4096, hard)), hard))
     sys.setswitchinterval(0.001)  # `status` must not queue behind a sweep
     log.start(quiet=arguments.quiet)
-    service = Service(config, read_config, started)
-    signal.signal(signal.SIGHUP, lambda *_: service.reload_soon())
-    service.run(listener, stop)
+    Service(config, read_config, started).run(listener, signals)

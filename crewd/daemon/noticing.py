@@ -83,7 +83,9 @@ def _reconcile(crew: Crew, keeper: Keeper, view: View) -> None:
             cancel.set()
 
     def described(worktree: Worktree) -> tuple[str, str | None, bool]:
-        return worktree.path, worktree.branch, guards.is_managed(worktree.path, roots)
+        # An entry that is being written or deleted has no HEAD to go by.
+        branch = worktree.branch or (known[worktree.id].branch if worktree.id in known and not worktree.head else None)
+        return worktree.path, branch, guards.is_managed(worktree.path, roots)
 
     gone = known.keys() - present
     changed = [

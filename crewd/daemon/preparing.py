@@ -70,11 +70,12 @@ def taken_ports(crew: Crew) -> set[int]:
 def _run(
     crew: Crew, keeper: Keeper, repo: Repo, worktree: Worktree, record: Record, cancel: threading.Event
 ) -> Outcome:
-    def admit() -> int:
+    def admit(branch: str | None) -> int:
         with crew.ports_lock:
             if not record.port:
                 record.port = ports.allocate(worktree.id, taken_ports(crew))
         with keeper.records.editing():
+            record.branch = branch  # the record can date from before git wrote HEAD
             if not record.announced:
                 record.announced = True
                 events.announce(crew, keeper, "worktree_created", keeper.variables(worktree.id, record))
@@ -89,7 +90,7 @@ def _run(
             yield
 
     if not crew.config.prepare_enabled:
-        admit()
+        admit(worktree.branch)
         return Outcome("skipped", "WORKTREE_BOOTSTRAP=0 is set")
     if crew.stopping.is_set():
         cancel.set()

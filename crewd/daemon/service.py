@@ -2,12 +2,13 @@
 
 import contextlib
 import os
+import signal
 import socket
 import threading
 import time
 from collections.abc import Callable
 
-from crewd import __version__, folders, paths, protocol
+from crewd import __version__, documents, folders, paths, protocol
 from crewd.collect.observe import Depth
 from crewd.config import added
 from crewd.config.load import Config
@@ -17,13 +18,16 @@ from crewd.daemon.crew import Crew
 from crewd.daemon.keeper import Keeper
 from crewd.daemon.queue import WorkQueue
 from crewd.daemon.schedule import Schedule
+from crewd.daemon.signals import Signals
 from crewd.daemon.warming import Warmer
 from crewd.errors import CrewdError
 from crewd.prepare.stock import Stock
 from crewd.runners import choice
 from crewd.store import hook_log, log
 
-_CLOCK_CHECK = 30
+_CLOCK_CHECK = 5
+_HEAD_START = 1
+"""The first sweep has the machine to itself for this long: the scheduler alone takes 0.1 s to import."""
 _EDIT_SETTLES = 0.3
 """Editors truncate a file and then write it; the empty moment must not count as settings."""
 _GRACE = 3
@@ -40,7 +44,7 @@ class Service:
         self._reloads = WorkQueue[str]("reload", 1)
         self._reload_lock = threading.Lock()
 
-    def run(self, listener: socket.socket, stop: threading.Event) -> None:
+    def run(self, listener: socket.socket, signals: Signals) -> None:
         crew = self._crew
         crew.janitor.start()
         self._apply(crew.config, self._started)
@@ -52,23 +56,29 @@ class Service:
         log.info("started", version=__version__, pid=os.getpid(), repos=len(crew.keepers))
         _tell_systemd("READY=1")
         self._watch_settings()
-        # Neither is needed for the first answer, which they would slow down.
-        if not stop.wait(0.3):
-            self._schedule = Schedule(self._tick)
-            self._reschedule()
-            for path, keeper in crew.keepers.items():
-                if not crew.paused:
-                    crew.fetches.add(path)
-                with contextlib.suppress(CrewdError):
-                    choice.choose(keeper.settings.runner)
-        jumped = 0.0
-        while not stop.wait(_CLOCK_CHECK):
+        jumped, wait = 0.0, _HEAD_START
+        while not (received := signals.wait(wait)) - {signal.SIGHUP}:
+            if received:
+                self._reload_soon()
+            if self._schedule is None:
+                self._start_schedule()
             if jumped != (jumped := crew.clock.jumped_at()):
                 log.info("the clock jumped, or the machine woke")
                 self._reschedule(afresh=True)
                 for path in crew.keepers:
                     self._tick(path)
+            wait = _CLOCK_CHECK
         self._stop()
+
+    def _start_schedule(self) -> None:
+        crew = self._crew
+        for path in crew.keepers:
+            crew.fetches.add(path)
+        for runner in {keeper.settings.runner for keeper in crew.keepers.values()}:
+            with contextlib.suppress(CrewdError):
+                choice.choose(runner)  # so that the first worktree need not wait for the probe
+        self._schedule = Schedule(self._tick)
+        self._reschedule()
 
     def _start_lanes(self) -> None:
         crew = self._crew
@@ -109,7 +119,7 @@ class Service:
             if time.monotonic() >= keeper.fetch_after and keeper.settings.gc.fetch:
                 crew.fetches.add(path)
         elif path == _HOUSEKEEPING:
-            self.reload_soon()
+            self._reload_soon()
             crew.janitor.tidy_all()
             hook_log.delete_old(path for keeper in crew.keepers.values() if keeper.view for path in keeper.view.by_path)
 
@@ -118,7 +128,7 @@ class Service:
         if self._schedule:
             self._schedule.set(intervals | {_HOUSEKEEPING: 600}, afresh=afresh)
 
-    def reload_soon(self) -> None:
+    def _reload_soon(self) -> None:
         self._reloads.add("settings", _EDIT_SETTLES)
 
     def _reload_quietly(self) -> None:
@@ -149,7 +159,7 @@ class Service:
         with contextlib.suppress(OSError):  # the housekeeping tick reloads too
             files = [paths.config("config.toml"), paths.config("repos.d"), *added.files()]
             # The name as well as its target: a dotfile manager makes it a link, and may re-point it.
-            self._crew.watchers.watch("settings", [*files, paths.config()], self.reload_soon, edits=True)
+            self._crew.watchers.watch("settings", [*files, paths.config()], self._reload_soon, edits=True)
 
     def _apply(self, config: Config, known_since: float) -> None:
         crew, before = self._crew, self._crew.keepers
@@ -178,6 +188,9 @@ class Service:
         """Spares do not outlast the daemon, so there is never a half-made one to trust."""
         roots = [os.path.realpath(root) for keeper in self._crew.keepers.values() for root in keeper.settings.roots()]
         places = [paths.state(), *(f"{root}/{folders.SIDE_FOLDER}" for root in (*roots, *self._crew.keepers))]
+        for name in "trash", "repos", "holds":
+            for draft in documents.drafts(paths.state(name)):
+                self._crew.janitor.chores.add(draft)
         for place in places:
             with contextlib.suppress(OSError):
                 for folder in folders.children(f"{place}/spares") + folders.children(f"{place}/doomed"):

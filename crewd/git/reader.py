@@ -3,7 +3,6 @@
 import contextlib
 import os
 import subprocess
-import threading
 from collections.abc import Iterator
 from typing import Protocol
 
@@ -97,16 +96,11 @@ class _GitReader:
             argv = command.argv(self._common, "cat-file", "--batch")
             self._batch = self._cleanup.enter_context(process.start(argv, command.environment(online=self._online)))
         assert self._batch.stdin and self._batch.stdout
-        limit = threading.Timer(_BATCH_SECONDS, process.kill, [self._batch])
-        limit.daemon = True
-        limit.start()
-        try:
+        with process.time_limit(self._batch, _BATCH_SECONDS):
             os.write(self._batch.stdin.fileno(), f"{oid}\n".encode())
             header = self._batch.stdout.readline().split()
             if len(header) == 3 and len(content := self._batch.stdout.read(int(header[2]) + 1)) > int(header[2]):
                 return content[:-1]
-        finally:
-            limit.cancel()
         process.kill(self._batch)
         self._batch.wait()
         raise _missing(oid)

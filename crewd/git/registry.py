@@ -2,7 +2,7 @@
 
 import os
 
-from crewd import documents, folders, paths
+from crewd import folders, paths
 from crewd.git.command import fields, git
 from crewd.git.locate import pointer
 from crewd.git.reader import Reader
@@ -89,9 +89,8 @@ def _fault(path: str, admin: str) -> Fault | None:
 def link(checkout: str, git_dir: str) -> None:
     """Make the checkout's `.git` a plain file that points at `git_dir`."""
     file = f"{checkout}/.git"
-    if os.path.islink(file) or _fault(checkout, git_dir):
-        if os.path.isdir(file) and not os.path.islink(file):
-            os.chmod(checkout, os.stat(checkout).st_mode | 0o700)
-            folders.delete(file)
-        if os.path.isdir(checkout):
-            documents.write_whole(file, os.fsencode(f"gitdir: {git_dir}\n"), mode=0o644, durable=False)
+    if os.path.isdir(checkout) and (os.path.islink(file) or _fault(checkout, git_dir)):
+        os.chmod(checkout, os.stat(checkout).st_mode | 0o700)
+        folders.delete(file)
+        with open(file, "xb") as written:
+            written.write(os.fsencode(f"gitdir: {git_dir}\n"))

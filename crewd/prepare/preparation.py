@@ -38,8 +38,8 @@ class Preparation(Struct):
     """Why no command is to run on this branch, if so."""
     released: str
     stock: Stock | None
-    admit: Callable[[], int]
-    """Called once the code is known to be the user's own. Returns the worktree's port."""
+    admit: Callable[[str | None], int]
+    """Called with the branch once the code is known to be the user's own. Returns the worktree's port."""
     slot: Callable[[], contextlib.AbstractContextManager[object]]
     """A place in the bounded pool, held while a command runs."""
     _head: str | None = None
@@ -75,7 +75,7 @@ class Preparation(Struct):
         site = self.site
         files = env_files.wanted(site.repo, site.settings, site.tree, site.admin)
         self._vet()
-        port = self.admit()
+        port = self.admit(self._branch)
         self._copied = tuple(env_files.copy(site.repo.path, site.tree, files))
         if self._copied:
             site.log.note(f"copied {text.some(self._copied, 20)}")
