@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator
 from crewd import paths, system
 
 SIDE_FOLDER = ".crewd-storage"
-_CACHE_NAMES = {"node_modules", "__pycache__"}
+_CACHE_NAMES = ("/node_modules", "/__pycache__")
 _CACHE_TAG = b"Signature: 8a477f597d28d172789f06886806bc55"
 _VIRTUALENV_PARTS = {"bin", "etc", "include", "lib", "lib64", "man", "share", ".gitignore", ".lock", "CACHEDIR.TAG"}
 LINKABLE_DEPENDENCIES = {"node_modules", ".venv", "venv"}
@@ -35,7 +35,7 @@ def is_repo(names: Collection[str]) -> bool:
 
 def cache_parts(folder: str, names: Listing) -> Collection[str]:
     """The names in `folder` that are provably a cache: all of them, none, or a virtualenv's own."""
-    if os.path.basename(folder) in _CACHE_NAMES:
+    if folder.endswith(_CACHE_NAMES):
         return names.keys()
     if "pyvenv.cfg" in names and "bin" in names:
         # People do keep their own files beside a virtualenv's.

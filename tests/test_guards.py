@@ -9,7 +9,7 @@ import time
 import psutil
 import pytest
 
-from tests.lab import contents, eventually, read, write
+from tests.lab import contents, read, write
 
 SUBMODULE = "git submodule -q update --init; "
 GUARDED = {

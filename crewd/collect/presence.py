@@ -3,8 +3,6 @@
 import os
 from collections.abc import Collection, Iterator
 
-import psutil
-
 from crewd import documents, folders, paths, system
 from crewd.errors import UsageError
 from crewd.model import Reason
@@ -35,6 +33,8 @@ def occupants(trees: Collection[str]) -> dict[str, Reason]:
 
 
 def _name(pid: int) -> str:
+    import psutil  # rarely needed, and slow to import
+
     try:
         return psutil.Process(pid).name()
     except psutil.Error:

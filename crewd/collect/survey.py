@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import threading
 import time
 
 from msgspec import Struct
@@ -12,6 +13,8 @@ from crewd.model import Activity
 
 MAX_FILES = 2_000_000
 _GIT_TRACES = ("HEAD", "index", "logs/HEAD", "FETCH_HEAD", "reftable/tables.list")
+# Each system call hands the interpreter over, so two walks at once take far longer than one after the other.
+_one_at_a_time = threading.Lock()
 
 
 class Survey(Struct, frozen=True):
@@ -25,6 +28,11 @@ class Survey(Struct, frozen=True):
 
 def survey(top: str) -> Survey:
     """Caches are passed over: their churn is not activity, and they hold no work."""
+    with _one_at_a_time:
+        return _survey(top)
+
+
+def _survey(top: str) -> Survey:
     fingerprint = newest = files = 0
     newest_path = ""
     repos: list[str] = []

@@ -38,9 +38,9 @@ def look(crew: Crew, keeper: Keeper, depth: Depth, only: Collection[str] | None 
     _note_merges(crew, keeper, glances)
     strays = guards.strays(keeper.path, set(view.by_path))
     keeper.warn("not a worktree, and left alone", ", ".join(strays[:5]) + ", …" * (len(strays) > 5))
-    # The first look is the slowest, and a client that is waiting would only repeat it.
-    first = depth.background and not keeper.facts
-    facts = view.observer.deepen(glances, keeper.settings.gc, depth, lambda: first and keeper.wanted.is_set())
+    facts = view.observer.deepen(glances, keeper.settings.gc, depth, keeper.wanted.is_set if depth.background else bool)
+    if view.observer.behind:
+        crew.sweeps.add(keeper.path, 0.5)
     kept = {id: old for id, old in keeper.facts.items() if id in view.by_id}
     keeper.facts = kept | {item.worktree.id: item for item in facts}
     return facts

@@ -7,8 +7,6 @@ import os
 import stat
 from collections.abc import Iterator
 
-import pathspec
-
 from crewd import documents, folders, system
 from crewd.config.schema import RepoSettings
 from crewd.errors import CrewdError
@@ -75,6 +73,8 @@ class _Search:
                     yield path
 
     def included(self, repo: Repo, patterns: str) -> Iterator[str]:
+        import pathspec  # slow to import, and few repos need it
+
         try:
             spec = pathspec.GitIgnoreSpec.from_lines(patterns.splitlines())
         except ValueError as error:

@@ -14,7 +14,7 @@ NAMES_A_REQUEST = re.compile(r"\(#(\d+)\)$|^Merge pull request #(\d+)")
 def generate(lab, *, files, commits, branches, merged=0.5, spread=None, how="squash"):
     """Fill the lab's repo by fast-import. Branches fork across the last `spread` commits. Returns the merged ones."""
     rng, out, marks = random.Random(0), [], iter(range(1, 10**9))
-    paths = [f"src/p{n % 41}/m{n // 41 % 31}/f{n}.py" for n in range(files)]
+    paths = [f"src/p{n // 100}/m{n // 10 % 10}/f{n}.py" for n in range(files)]
     texts = {path: [f"line {line} of {path}: {rng.random()}\n" for line in range(40)] for path in paths}
 
     def commit(ref, parents, changed):

@@ -1,6 +1,7 @@
 """The measurements. Each takes a fresh lab and yields lines of: what, crewd's figure, the baseline's, the ratio."""
 
 import contextlib
+import functools
 import json
 import os
 import shutil
@@ -75,7 +76,7 @@ def settle(lab, trees):
 def warm(lab, _):
     inputs.npm_project(lab)
     hook = "npm ci --offline --no-audit"
-    baseline = statistics.median(timed(lambda tree=lab.create(f"plain{n}"): lab.sh(hook, cwd=tree)) for n in range(3))
+    baseline = statistics.median(timed(functools.partial(lab.sh, hook, lab.create(f"plain{n}"))) for n in range(3))
     lab.start('runner = "auto"', "prepare.warm = true", f'hooks.prepare_worktree = "{hook}"', *QUIET)
     times = []
     for number in range(3):
@@ -130,24 +131,30 @@ def _name(mirror):
 
 def _sweeps(lab, what, trees):
     settle(lab, trees)
-    lab.configure(*QUIET)
     baseline = statistics.median(timed(lambda: baselines.status_and_cherry(lab, trees)) for _ in range(3))
-    first, rows = cold_median(lab)
-    what += f", {sum(row['merge']['state'] == 'merged' for row in rows)} of {len(trees)} merged"
-    yield faster(f"First sweep with launch, {what}", first, baseline)
-    cold(lab)
-    repeat = statistics.median(
-        timed(lambda: command(lab, "crewctl", "status", "--refresh", "--json")) for _ in range(9)
-    )
-    yield faster(f"Repeat sweep, {what}", repeat, baseline)
-    lab.stop()
+    # Just merged, files need not be read before the answer. Once idle, every file of each merged worktree is.
+    for window, when in ("30m", "lately"), ("0s", "and idle"):
+        firsts = []
+        for attempt in range(3):
+            if attempt:
+                lab.stop()
+            shutil.rmtree(lab.crewd_home / "state", ignore_errors=True)
+            lab.start(repos=[])
+            time.sleep(1.5)
+            lab.configure("gc.fetch = false", f'gc.activity_window = "{window}"')
+            firsts.append(timed(lambda: (lab.call("reload"), command(lab, "crewctl", "status", "--refresh", "--json"))))
+        merged = sum(row["merge"]["state"] == "merged" for row in lab.json("status")["worktrees"])
+        about = f"{what}, {merged} of {len(trees)} merged {when}"
+        yield faster(f"First sweep, {about}", statistics.median(firsts), baseline)
+        time.sleep(5)
+        repeats = [timed(lambda: command(lab, "crewctl", "status", "--refresh", "--json")) for _ in range(9)]
+        yield faster(f"Repeat sweep, {about}", statistics.median(repeats), baseline)
+        lab.stop()
 
 
 def sweeps(lab, mirrors):
-    for merged in 0.1, 0.5:
-        lab.new_repo(f"generated-{merged}")
-        branches, _ = inputs.generate(lab, files=1000, commits=300, branches=100, merged=merged)
-        yield from _sweeps(lab, "generated", inputs.check_out(lab, branches))
+    branches, _ = inputs.generate(lab, files=1000, commits=300, branches=100)
+    yield from _sweeps(lab, "generated", inputs.check_out(lab, branches))
     for mirror in mirrors[-1:]:
         trees = inputs.check_out(lab, inputs.borrow(lab, mirror, 100))
         for tree in trees[::2]:
@@ -167,7 +174,7 @@ def force_gc(lab, _, count=24):
         os.sync()
         return trees
 
-    baseline = timed(lambda trees=worktrees(branches[:count]): baselines.remove(lab, trees))
+    baseline = timed(functools.partial(baselines.remove, lab, worktrees(branches[:count])))
     worktrees(branches[count:])
     lab.start("gc.fetch = false")
     returned = timed(lambda: command(lab, "crewctl", "force-gc"))
@@ -217,7 +224,7 @@ def client(lab, _):
 
 def busy_status(lab, _):
     trees = inputs.check_out(lab, inputs.generate(lab, files=1000, commits=300, branches=100, merged=1)[0])
-    lab.start(*QUIET)
+    lab.start("gc.fetch = false")
 
     def p99():
         return statistics.quantiles([timed(lambda: command(lab, "crewctl", "status")) for _ in range(200)], n=100)[98]
@@ -269,7 +276,7 @@ def idle(lab, _):
         ends = time.monotonic() + 30
         for tree in iter(lambda: time.monotonic() < ends and trees.pop(), False):
             lab.sh(
-                "mkdir node_modules; cd node_modules; seq 3000 | xargs touch; seq -f d%g 500 | xargs mkdir; rm -r ../node_modules",
+                "mkdir -p node_modules/x; (cd node_modules/x; seq 3000 | xargs touch); rm -r node_modules",
                 tree,
             )
 
