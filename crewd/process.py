@@ -35,6 +35,8 @@ class Launch(Struct, frozen=True):
     linger: bool = False
     """Whether what it started in the background may outlive it."""
     nice: int = 0
+    mend: str | None = None
+    """An admin directory whose worktree's `.git` is put back afterwards, even if this process has died."""
 
 
 def program(name: str) -> str:

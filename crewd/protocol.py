@@ -5,6 +5,8 @@ import json
 SOCKET_NAME = "crewd.sock"
 MAX_REQUEST_BYTES = 4_000_000
 MAX_CLIENTS = 256
+UNDER_WAY = ("queued", "running")
+"""The states of a preparation that has not ended."""
 
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600

@@ -11,7 +11,7 @@ import select
 import sys
 import time
 
-from crewd import system
+from crewd import dotgit, system
 
 _GRACE = 2.0
 
@@ -50,6 +50,8 @@ def main() -> int:
         code = _reap()[0].get(hook)
     if code is None or not launch["linger"]:
         _end_tree(hook)
+    if launch["mend"] and dotgit.mend(launch["mend"]):
+        print("crewd: the worktree's .git file was changed, and has been put back", file=sys.stderr)
     return 143 if code is None else code if code >= 0 else 128 - code
 
 

@@ -251,10 +251,7 @@ def test_no_rewritten_git_file_is_left_by_an_interrupted_hook(lab, runner, numbe
     eventually((tree / "began.out").exists)
     assert is_genuine(lab, tree) == (runner == "bubblewrap")
     lab.stop(number)
-    if number == signal.SIGKILL:
-        lab.launch()
-        assert lab.prepared(tree) == "ready"
-    assert is_genuine(lab, tree)
+    eventually(lambda: is_genuine(lab, tree))
 
 
 def test_a_timeout_ends_a_detached_grandchild(lab, runner):

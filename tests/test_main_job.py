@@ -226,3 +226,20 @@ def test_following_the_log_survives_rotation_and_restarts(lab):
     assert (lab.crewd_home / "state/logs/crewd.log.1").exists()
     lab.stop()
     assert lab.ctl("logs").stdout.count("  started") == 2
+
+
+def test_a_fresh_worktree_at_anothers_landed_tip_is_empty(lab):
+    lab.git("config", "core.logAllRefUpdates", "false")
+    lab.commit(done := lab.create("done"), {"a": "1\n"})
+    lab.start()
+    lab.git("merge", "-q", "--ff-only", "done")
+    assert [lab.status(tree)["merge"]["state"] for tree in (done, lab.create("fresh"))] == ["merged", "empty"]
+
+
+def test_many_merged_worktrees_get_their_full_reasons_just_after_the_answer(lab):
+    trees = [lab.landed(f"w{number}") for number in range(10)]
+    lab.start('gc.activity_window = "30m"', 'gc.interval = "1h"')
+    write(trees[-1] / "notes")
+    assert lab.status(trees[-1])["gc"]["verdict"] == "keep"
+    eventually(lambda: lab.status(trees[-1], refresh=False)["gc"]["reasons"][0]["code"] == "dirty")
+    assert len(lab.gc(ignore_activity=True)["collected"]) == 9

@@ -145,13 +145,17 @@ def test_which_files_are_copied(lab):
 
 STRANGERS = {
     "fetched by number": "git fetch -q origin refs/pull/7/head:theirs",
-    "fetched beside the branches": "git fetch -q origin refs/pull/7/head:refs/remotes/origin/7; git branch theirs origin/7",
+    "fetched beside the branches": (
+        "git fetch -q origin refs/pull/7/head:refs/remotes/origin/7; git branch theirs origin/7"
+    ),
     "fetched by a refspec": (
         "git config --add remote.origin.fetch '+refs/pull/*/head:refs/remotes/origin/pr/*'; git fetch -q; "
         "git branch theirs origin/pr/7; git reflog expire --expire=now refs/remotes/origin/pr/7"
     ),
     "a fork's remote": "git remote add fork ../../../other; git fetch -q fork; git branch theirs fork/main",
-    "with own work on top": "git fetch -q origin refs/pull/7/head; git switch -qc theirs FETCH_HEAD; git commit --allow-empty -m mine",
+    "with own work on top": (
+        "git fetch -q origin refs/pull/7/head; git switch -qc theirs FETCH_HEAD; git commit --allow-empty -m mine"
+    ),
     "pulled into the local base": "git pull -q origin refs/pull/7/head; git branch theirs",
 }
 

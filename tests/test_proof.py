@@ -31,7 +31,8 @@ MERGED = {
         "rebase",
     ),
     "through another branch": (
-        "w 'echo 1 >a'; w 'echo 2 >a'; git switch -qc rc; squash; m 'echo 3 >a'; git switch -q main; git merge --no-ff rc",
+        "w 'echo 1 >a'; w 'echo 2 >a'; git switch -qc rc; squash; m 'echo 3 >a'; git switch -q main; "
+        "git merge --no-ff rc",
         "squash",
     ),
     "binary, mode and link": (
@@ -74,13 +75,16 @@ UNMERGED = {
     "a mode": "w 'sub 3 three; chmod +x lines'; m 'sub 3 three'",
     "a final newline": "w 'printf end >>lines'; m 'echo end >>lines; sub 2 two'",
     "a binary": r"""w 'printf "\0\1" >bin'; m 'printf "\0\2" >bin'""",
-    "an edit inside a merge": "w 'echo 1 >a'; m 'echo 1 >z'; inw merge -q --no-commit main; w 'echo 1 >b'; git cherry-pick w^",
+    "an edit inside a merge": (
+        "w 'echo 1 >a'; m 'echo 1 >z'; inw merge -q --no-commit main; w 'echo 1 >b'; git cherry-pick w^"
+    ),
     "deleted here, renamed there": "w 'rm lines'; m 'git mv lines moved'",
     "edited here, deleted there": "w 'sub 3 three'; m 'rm lines'",
     "a commit and its revert": "w 'echo 1 >a'; w 'rm a'; m :",
     "a revert of the base": "m 'sub 3 three'; inw merge -q main; w 'sub three 3'; m 'sub 20 twenty'",
     "a merge driver that discards it": (
-        "m 'echo lines merge=ours >.gitattributes'; git config merge.ours.driver true; w 'sub 3 three'; m 'sub 3 III'; squash"
+        "m 'echo lines merge=ours >.gitattributes'; git config merge.ours.driver true; w 'sub 3 three'; "
+        "m 'sub 3 III'; squash"
     ),
     "reapplied after a revert": "w 'echo 1 >a'; squash; git revert HEAD; inw reset -q --hard main; w 'echo 1 >a'",
     "an upstream that was deleted": "w 'echo 1 >a'; inw push -qu origin w; git push -q origin :w",
@@ -93,7 +97,8 @@ EMPTY = {
     "work thrown away": "w 'echo 1 >a'; inw reset -q --hard main",
     "a reused name": "w 'echo 1 >a'; git merge -q w; m :; git worktree remove $W; git worktree add -q -B w $W main",
     "off the first-parent line": (
-        "m 'echo 1 >z'; inw merge -q main; git switch -qc x HEAD^; m 'echo 1 >y'; git merge -q w; git switch -q main; git merge -q x"
+        "m 'echo 1 >z'; inw merge -q main; git switch -qc x HEAD^; m 'echo 1 >y'; git merge -q w; "
+        "git switch -q main; git merge -q x"
     ),
 }
 

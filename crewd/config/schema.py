@@ -1,12 +1,12 @@
 """Every setting, with its type and default. `docs/settings.md` is tested against this file."""
 
 import os
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-RunnerName = Literal["auto", "bubblewrap", "landlock", "safehouse", "sdx", "none"]
-RUNNER_NAMES: tuple[str, ...] = get_args(RunnerName)
+from crewd.config.runner_names import RunnerName
+
 Names = tuple[str, ...]
 
 

@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 import msgspec
 
 from crewd import documents, text
-from crewd.config.schema import RUNNER_NAMES, Duration
+from crewd.config.runner_names import RUNNER_NAMES
+from crewd.config.schema import Duration
 from crewd.errors import UsageError
 
 Table = dict[str, Any]

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from crewd import __version__, text
+from crewd.config.runner_names import RUNNER_NAMES
 from crewd.errors import UsageError
 
-_RUNNERS = ("auto", "bubblewrap", "landlock", "safehouse", "sdx", "none")
 _EXAMPLES = """\
 examples:
   crewctl install                    run crewd as a user service
@@ -96,7 +96,7 @@ def parser() -> argparse.ArgumentParser:
     add = command("add", "repos:add", "watch repos", "~/dev/app --prepare 'npm ci'")
     _path(add, "paths", "*", "any folder in a repo (default: here)")
     add("--prepare", metavar="COMMAND", help="the hook that prepares each new worktree")
-    add("--runner", choices=_RUNNERS, help="the sandbox that the hook runs in")
+    add("--runner", choices=RUNNER_NAMES, help="the sandbox that the hook runs in")
     add("--root", action="append", default=[], metavar="DIR", help="another folder that holds worktrees")
     add("--warm", action=argparse.BooleanOptionalAction, help="keep the hook's result ready for the next worktree")
     _path(

@@ -11,9 +11,9 @@ from crewd.ctl import client, terminal
 from crewd.ctl.follow import Follower
 from crewd.ctl.terminal import Json, absolute, quoted, short
 from crewd.errors import CrewdError, TimedOutError, UsageError
+from crewd.protocol import UNDER_WAY
 
 SKIP_LABEL = "groundcrew-skip-prepare"
-_UNDER_WAY = ("queued", "running")
 _FOREVER = 10**9
 
 
@@ -26,7 +26,7 @@ def _await(path: str, timeout: float | None, *, progress: bool) -> Json:
         # An unborn worktree needs one long call; progress needs short ones.
         step = 0.1 if progress and os.path.lexists(f"{path}/.git" if not follower else path) else 6
         result: Json = client.call("wait", path=path, timeout=min(left, step))
-        waiting = result["state"] in _UNDER_WAY
+        waiting = result["state"] in UNDER_WAY
         if progress and (follower or result["state"] == "running"):
             follower = follower or Follower(paths.hook_log(result["path"]))
             for line in text.output_lines(follower.read(whole_lines=waiting)):

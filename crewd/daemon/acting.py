@@ -1,11 +1,10 @@
 """Carrying out a sweep's decisions, each checked again at the last moment."""
 
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 from msgspec import structs
 
-from crewd.collect import decide, observe, remove, strip
+from crewd.collect import observe, remove, strip
 from crewd.collect.decide import Action, Decision, Facts
 from crewd.collect.guards import Guards
 from crewd.collect.inspection import Inspection
@@ -27,24 +26,29 @@ def act_on_all(crew: Crew, keeper: Keeper, view: View, depth: Depth, results: li
             return result
         try:
             return _act(crew, keeper, view, depth, result, result.decision.action)
+        except remove.Refused as refusal:
+            reasons = refusal.reasons
         except (CrewdError, OSError) as error:
-            failures.append(f"{result.facts.worktree.path}: {error}" if not isinstance(error, remove.Refused) else "")
-            reasons = error.reasons if isinstance(error, remove.Refused) else (Reason("unknown", str(error)),)
-            return Result(result.facts, Decision(None, reasons))
+            reasons = (Reason("unknown", str(error)),)
+            failures.append(f"{result.facts.worktree.path}: {error}")
+        refused.append(result.facts.worktree.id)
+        return Result(structs.replace(result.facts, guards=reasons), Decision(None, reasons))
 
+    refused: list[str] = []
     failures: list[str] = []
     with keeper.notice_lock:
         keeper.moving = {result.facts.worktree.id for result in results if result.decision.action}
     try:
         with ThreadPoolExecutor(observe.WORKERS) as pool:
             results = list(pool.map(attempt, results))
-        if failures:
+        if refused:  # putting one back may itself have been cut short
             crew.janitor.take_over(view.repo)
     finally:
         with keeper.notice_lock:
             keeper.moving = set()
             noticing.notice(crew, keeper)
-    keeper.warn("cannot collect", next(filter(None, failures), ""))
+    keeper.facts = keeper.facts | {result.facts.worktree.id: result.facts for result in results}
+    keeper.warn("cannot collect", failures[0] if failures else "")
     crew.janitor.tidy_all()
     return results
 
@@ -60,18 +64,16 @@ def _act(crew: Crew, keeper: Keeper, view: View, depth: Depth, result: Result, a
 
     if action == "strip":
         caches = strip.strippable(worktree, view.observer.inspection(worktree))
+        bare = structs.replace(facts, has_caches=False)
         if not caches:
-            return Result(
-                facts, decide.decide(structs.replace(facts, has_caches=False), (), keeper.settings.gc, time.time())
-            )
+            return Result(bare, Judge(crew, keeper)(bare))
         check()
         with keeper.records.editing():
             record.stripped, record.detail = True, "its dependency folders were freed"
             record.state = "held" if record.state == "held" else "adopted"
         crew.janitor.chores.add(strip.strip(worktree, caches))
-        keeper.facts = keeper.facts | {worktree.id: structs.replace(facts, has_caches=False)}
         log.info("worktree stripped", worktree=worktree.path)
-        return result
+        return Result(bare, result.decision)
     if max(facts.activity.at, record.agent_seen) > record.farewell:
         with keeper.records.changed:
             if events.announce(crew, keeper, "worktree_removing", keeper.variables(worktree.id, record)):

@@ -5,9 +5,10 @@ import shlex
 
 from crewd import text
 from crewd.config import lockfiles
-from crewd.daemon import preparing, sweeping
+from crewd.daemon import sweeping
 from crewd.daemon.keeper import Keeper
 from crewd.model import Worktree
+from crewd.protocol import UNDER_WAY
 from crewd.store import hook_log
 from crewd.store.records import Record
 
@@ -34,7 +35,7 @@ def _preparation(keeper: Keeper, worktree: Worktree, record: Record, stalled: bo
         return f"preparation failed: {text.printable(record.detail)}. Retry with `crewctl prepare {path}`.{tail}"
     if stalled:
         return "this worktree is not prepared, because crewd is paused. The user can run `crewctl resume`."
-    if record.state in preparing.UNDER_WAY:
+    if record.state in UNDER_WAY:
         return f"preparation is still running. Do not start another install; `crewctl wait {path}` waits for it."
     workdir = os.path.join(worktree.path, keeper.settings.workdir)
     for lockfile in lockfiles.found_in(workdir):

@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated
 
 import msgspec
@@ -12,7 +11,7 @@ from msgspec import Meta
 from crewd import __version__, text
 from crewd.collect import guards, trash
 from crewd.collect.observe import Depth
-from crewd.daemon import events, fetching, noticing, preparing, report, sweeping, undoing
+from crewd.daemon import forcing, noticing, preparing, report, sweeping, undoing
 from crewd.daemon.agents import Agents, ToolCall
 from crewd.daemon.crew import Crew
 from crewd.daemon.judge import Result
@@ -31,7 +30,6 @@ from crewd.store import holds, log
 Seconds = Annotated[float, Meta(ge=0, le=10**9)]
 _APPEARS_WITHIN = 5
 _MAX_TASKS = 1000
-_HOOK_ROUNDS, _HOOK_WAIT = 3, 120
 
 
 class Api:
@@ -57,15 +55,6 @@ class Api:
             raise CrewdError(f"{path} is not in a linked worktree", "name one; `crewctl status` lists them")
         return keeper, worktree
 
-    def _each(self, keepers: list[Keeper], work: Callable[[Keeper], list[Result]]) -> list[tuple[Keeper, Result]]:
-        def guarded(keeper: Keeper) -> list[tuple[Keeper, Result]]:
-            with keeper.guarding("cannot sweep"):
-                return [(keeper, result) for result in work(keeper)]
-            return []
-
-        with ThreadPoolExecutor(8) as pool:
-            return [pair for pairs in (map if len(keepers) == 1 else pool.map)(guarded, keepers) for pair in pairs]
-
     def ping(self) -> Json:
         return {"version": __version__, "pid": os.getpid(), "path": os.environ.get("PATH", "")}
 
@@ -75,7 +64,7 @@ class Api:
         keepers = [keeper] if keeper else list(crew.keepers.values())
         if refresh:
             only = [worktree.id] if worktree else None
-            self._each(keepers, lambda keeper: sweeping.sweep(crew, keeper, Depth(), act=False, only=only))
+            forcing.each(keepers, lambda keeper: sweeping.sweep(crew, keeper, Depth(), act=False, only=only))
         return report.status(crew, keepers, worktree)
 
     def why(self, path: Path) -> Json:
@@ -102,23 +91,13 @@ class Api:
             chosen[keeper] = None if worktree is None or ids is None else ids | {worktree.id}
 
         def sweep(keeper: Keeper) -> list[Result]:
-            if not crew.paused:
-                fetching.fetch_base(crew, keeper, fetching.FOREGROUND_TIMEOUT)
-            results: dict[str, Result] = {}
-            only = chosen[keeper]
-            for _ in range(_HOOK_ROUNDS + 1):
-                round = sweeping.sweep(crew, keeper, Depth(ignore_activity), act=not dry_run, only=only)
-                results |= {result.facts.worktree.id: result for result in round}
-                only = {r.facts.worktree.id for r in round if any(x.code == "preparing" for x in r.decision.reasons)}
-                # A hook that calls `crewctl gc` would be waiting for itself.
-                if crew.paused or from_hook or not events.drain(keeper, _HOOK_WAIT) or not only:
-                    break
-            return list(results.values())
+            depth = Depth(ignore_activity)
+            return forcing.force_gc(crew, keeper, chosen[keeper], depth, act=not dry_run, from_hook=from_hook)
 
         rows = [
             report.worktree(keeper, result.facts, result.decision)
             | {"done": result.decision.action, "trash": result.trash_id}
-            for keeper, result in self._each(list(chosen), sweep)
+            for keeper, result in forcing.each(list(chosen), sweep)
         ]
         return {
             "dry_run": dry_run,

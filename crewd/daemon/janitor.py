@@ -22,7 +22,7 @@ class Janitor:
         self._claims = threading.Condition()
         self._claimed: set[str] = set()
         self.troubles: dict[str, str] = {}
-        self.chores = WorkQueue[str]("chore", 1)
+        self.chores = WorkQueue[str]("chore", 4)
         """A key is a trash entry's id, or the path of a folder to delete."""
 
     def start(self) -> None:

@@ -9,8 +9,8 @@ from crewd.collect.decide import Decision, Facts
 from crewd.daemon import events
 from crewd.daemon.crew import Crew
 from crewd.daemon.keeper import Keeper
-from crewd.daemon.preparing import UNDER_WAY
 from crewd.model import Activity, Reason
+from crewd.protocol import UNDER_WAY
 from crewd.store import holds
 
 

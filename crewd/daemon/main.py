@@ -9,13 +9,12 @@ import sys
 import time
 
 from crewd import __version__, paths, text
+from crewd.config.runner_names import RUNNER_NAMES
 from crewd.daemon.signals import Signals
 from crewd.errors import CrewdError
 
 
 def _parser() -> argparse.ArgumentParser:
-    from crewd.config.schema import RUNNER_NAMES
-
     parser = argparse.ArgumentParser(
         prog="crewd",
         description="Watch the configured repos and those named, in the foreground: prepare each new worktree, "

@@ -14,6 +14,7 @@ from crewd.git import base, locate, registry
 from crewd.git.reader import reading
 from crewd.git.verdicts import Verdicts
 from crewd.model import Repo, Worktree
+from crewd.protocol import UNDER_WAY
 from crewd.store import holds, log
 from crewd.store.records import Record
 
@@ -107,7 +108,7 @@ def _reconcile(crew: Crew, keeper: Keeper, view: View) -> None:
                 events.announce(crew, keeper, "base_updated")
             memory.base, records.is_new = view.base.commits, False
     for id, record in known.items():
-        if record.state in ("queued", "running") and id not in keeper.preparing:
+        if record.state in UNDER_WAY and id not in keeper.preparing:
             crew.preparations.add((keeper.path, id))
     if records.memory.outbox:
         crew.events.add(keeper.path)

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
+from crewd import dotgit
 from crewd.daemon import events
 from crewd.daemon.crew import Crew
 from crewd.daemon.keeper import Keeper
@@ -13,11 +14,10 @@ from crewd.model import Repo, Worktree
 from crewd.prepare import plan, ports
 from crewd.prepare.execute import Site
 from crewd.prepare.preparation import Outcome, Preparation
+from crewd.protocol import UNDER_WAY
 from crewd.store import log
 from crewd.store.hook_log import HookLog
 from crewd.store.records import Record
-
-UNDER_WAY = ("queued", "running")
 
 
 def prepare(crew: Crew, keeper: Keeper, id: str) -> None:
@@ -94,8 +94,8 @@ def _run(
         return Outcome("skipped", "WORKTREE_BOOTSTRAP=0 is set")
     if crew.stopping.is_set():
         cancel.set()
-    if worktree.fault:
-        registry.link(worktree.path, worktree.admin)  # a hook may have rewritten it before the daemon was killed
+    if worktree.fault and worktree.checked_out:
+        dotgit.mend(worktree.admin)  # a hook may have rewritten it before the machine went down
     site = Site(repo, keeper.settings, worktree.path, worktree.admin, HookLog(worktree.path), cancel)
     stock = keeper.stock if keeper.settings.prepare.warm and not record.asked else None
     defaults = crew.config.settings.defaults

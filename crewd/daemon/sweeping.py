@@ -17,7 +17,9 @@ from crewd.store import log
 
 
 def merges(keeper: Keeper, view: View, worktrees: list[Worktree]) -> dict[str, Merge]:
-    unmerged = {record.unmerged_head for record in list(keeper.records.memory.worktrees.values())}
+    unmerged = {
+        tree.id for tree in worktrees if (record := keeper.record(tree.id)) and record.unmerged_head == tree.head
+    }
     with reading(view.repo) as reader:
         return view.verdicts.of(reader, view.base, worktrees, unmerged)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from crewd import process, text
 from crewd.errors import GitError
 
-OLDEST_VERSION = (2, 32)
+OLDEST_VERSION = (2, 34)
 _SETTINGS = (
     "core.fsmonitor=",
     "core.hooksPath=/dev/null",

@@ -84,13 +84,3 @@ def _fault(path: str, admin: str) -> Fault | None:
     if target == admin or (target and os.path.realpath(target) == admin):
         return None
     return "unlinked" if os.path.lexists(path) else "missing"
-
-
-def link(checkout: str, git_dir: str) -> None:
-    """Make the checkout's `.git` a plain file that points at `git_dir`."""
-    file = f"{checkout}/.git"
-    if os.path.isdir(checkout) and (os.path.islink(file) or _fault(checkout, git_dir)):
-        os.chmod(checkout, os.stat(checkout).st_mode | 0o700)
-        folders.delete(file)
-        with open(file, "xb") as written:
-            written.write(os.fsencode(f"gitdir: {git_dir}\n"))

@@ -35,14 +35,14 @@ class Verdicts:
         self._known: dict[str, tuple[_Subject, Finding]] = {}
 
     def of(
-        self, reader: Reader, base: Base, worktrees: Sequence[Worktree], unmerged_heads: Collection[str] = ()
+        self, reader: Reader, base: Base, worktrees: Sequence[Worktree], once_unmerged: Collection[str] = ()
     ) -> dict[str, Merge]:
-        """By worktree id. `unmerged_heads` are commits that an earlier look found unmerged."""
+        """By worktree id. `once_unmerged` has the ids that an earlier look found unmerged at this very head."""
         result = {worktree.id: Merge("unknown", detail="it has no commit") for worktree in worktrees}
         if not base.tips:
             return dict.fromkeys(result, Merge("unknown", detail=f"there is no branch {base.label}; set base"))
         subjects = [
-            _subject(reader, base, tree, tree.head, tree.head in unmerged_heads) for tree in worktrees if tree.head
+            _subject(reader, base, tree, tree.head, tree.id in once_unmerged) for tree in worktrees if tree.head
         ]
         with self._lock:
             self._follow(base.commits)

@@ -1,18 +1,17 @@
 """Running one preparation command in a checkout, through its runner."""
 
 import contextlib
+import glob
 import os
 import tempfile
 import threading
-import time
 
 from msgspec import Struct, structs
 
-from crewd import documents, folders, paths, process
+from crewd import documents, dotgit, folders, paths, process
 from crewd.config import secrets
 from crewd.config.schema import RepoSettings
 from crewd.errors import UsageError
-from crewd.git import locate
 from crewd.model import Repo
 from crewd.prepare.plan import Step
 from crewd.runners import choice, landlock, sdx
@@ -21,7 +20,7 @@ from crewd.store.hook_log import HookLog
 
 _LOWEST_PRIORITY = 19
 _CAN_WRITE_GIT_FILE = ("landlock", "sdx")
-_TIME_TO_HALT, _TIME_TO_VANISH = 30, 1
+_TIME_TO_HALT = 30
 
 
 class Site(Struct, frozen=True):
@@ -51,12 +50,22 @@ def hide_secrets(site: Site, env: dict[str, str], env_files: list[str]) -> None:
             site.log.redactor.hide(secrets.values_to_hide(values, site.settings))
 
 
+def _scratch_prefix() -> str:
+    return f"crewd-{paths.digest(paths.runtime())}-"
+
+
+def leftover_scratch() -> list[str]:
+    """What a killed daemon left. Only for start-up, when no hook is running."""
+    found = glob.glob(os.path.join(glob.escape(tempfile.gettempdir()), f"{_scratch_prefix()}*"))
+    return [path for path in found if os.lstat(path).st_uid == os.getuid()]
+
+
 def execute(site: Site, step: Step, cwd: str, env: dict[str, str]) -> str | None:
     """Returns how the command failed, or None."""
     runner = runner_for(step, site.settings)
     site.log.note(f"running the {step.layer} hook, runner {runner}: {step.command}")
     lock_file = os.path.join(paths.make_private(paths.runtime("hooks")), env["CREWD_WORKTREE_ID"])
-    scratch = os.path.realpath(tempfile.mkdtemp(prefix="crewd-hook-"))
+    scratch = os.path.realpath(tempfile.mkdtemp(prefix=_scratch_prefix()))
     request = Request(step.command, cwd, site.tree, site.admin, site.repo.common, env, site.settings, scratch)
     with contextlib.ExitStack() as afterwards:
         afterwards.callback(folders.delete, scratch)
@@ -67,6 +76,7 @@ def execute(site: Site, step: Step, cwd: str, env: dict[str, str]) -> str | None
             _clean_up_after(runner, site, request)
         afterwards.callback(_release, lock_file)
         if runner in _CAN_WRITE_GIT_FILE:
+            launch = structs.replace(launch, mend=site.admin)
             afterwards.callback(_clean_up_after, runner, site, request)
         timeout = site.settings.prepare.timeout
         failure = process.supervise(launch, timeout, site.log.write, cancel=site.cancel, lock_file=lock_file)
@@ -78,29 +88,7 @@ def execute(site: Site, step: Step, cwd: str, env: dict[str, str]) -> str | None
 def _clean_up_after(runner: str, site: Site, request: Request) -> None:
     if runner == "sdx":
         process.supervise(sdx.halt(request), _TIME_TO_HALT, site.log.write)
-    _restore_git_file(site)
-
-
-def _restore_git_file(site: Site) -> None:
-    """A `.git` of the hook's making would have the user's next git command run the hook's code."""
-    file = locate.pointer(f"{site.admin}/gitdir")  # the worktree may have been moved meanwhile
-    if file is None or os.path.islink(tree := os.path.dirname(file)) or not os.path.isdir(tree):
-        return
-    # Compared as text: a path that goes through one of the hook's links can lead anywhere later.
-    genuine = [os.fsencode(f"gitdir: {path}\n") for path in (site.admin, os.path.relpath(site.admin, tree))]
-    with contextlib.suppress(UsageError):
-        if not os.path.islink(file) and documents.read_bytes(file) in genuine:
-            return
-    # With no `.git`, the worktree may be part-way through deletion, which a new file would make fail.
-    deadline = time.monotonic() + _TIME_TO_VANISH
-    while os.path.isdir(tree) and not os.path.lexists(file) and time.monotonic() < deadline:
-        time.sleep(0.02)
-    with contextlib.suppress(FileNotFoundError):
-        os.chmod(tree, os.stat(tree).st_mode | 0o700)
-        folders.delete(file)
-        with open(file, "xb") as restored:
-            restored.write(genuine[0])
-        site.log.note("the worktree's .git file was changed, and has been put back")
+    dotgit.mend(site.admin)
 
 
 def _release(lock_file: str) -> None:

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from msgspec import Struct, structs
 
-from crewd import folders, paths, process, system, text
+from crewd import dotgit, folders, paths, process, system, text
 from crewd.config.schema import Defaults, RepoSettings
 from crewd.errors import CrewdError
-from crewd.git import registry, status, unregistered
+from crewd.git import status, unregistered
 from crewd.git.command import fields, git
 from crewd.model import Repo, hook_variables
 from crewd.prepare import env_files, environment, relocate
@@ -65,7 +65,7 @@ class Checkout:
         unregistered.make_admin(site.admin, site.repo.common, ref, marks.commit, linked_by=site.repo.common)
         git(site.admin, "update-ref", ref, marks.commit)
         git(site.admin, "checkout-index", "--all", "--index", tree=site.tree)
-        registry.link(site.tree, site.admin)
+        dotgit.write(site.tree, site.admin)
         self._plan = plan(site.tree, site.settings, self._defaults)
         if not self._plan.hook:
             raise Unusable("there is no hook to run")
