@@ -1,6 +1,13 @@
-"""Where crewd keeps things. On the client's hot path, so it imports only `os`."""
+"""Where crewd keeps things. On the client's hot path, so it imports next to nothing."""
 
 import os
+import sys
+
+
+def insist_on_utf8() -> None:
+    """Start again in UTF-8 mode under any other locale: the daemon, its clients and its files must agree on names."""
+    if sys.getfilesystemencoding() != "utf-8":
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
 
 
 def home() -> str:

@@ -114,8 +114,8 @@ def supervise(
             cancel.wait(_TICK)
         if failure := interruption():
             return failure
-        argv = [sys.executable, "-I", "-S", "-c", _SUPERVISOR, _PACKAGE_PARENT]
-        child = stack.enter_context(start(argv, {"LC_ALL": "C.UTF-8"}, keep_fds=held))
+        argv = [sys.executable, "-I", "-S", "-X", "utf8", "-c", _SUPERVISOR, _PACKAGE_PARENT]
+        child = stack.enter_context(start(argv, {}, keep_fds=held))
         assert child.stdin and child.stdout and child.stderr
         order = {"argv": list(launch.argv), "env": dict(launch.env), "lock": max(held, default=0)}
         child.stdin.write(marshal.dumps(structs.asdict(launch) | order))

@@ -6,6 +6,7 @@ _SECONDS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
 _DURATION_PART = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9})?) *(ms|[wdhms]) *")
 _LONGEST = 3650 * 86400
 _STYLE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_ODD_SPACE = re.compile("[\u00a0\u2000-\u200b\u202f\u3000]")
 SECRET_NAME = re.compile(r"auth(?!or\b)|token|secret|passw|credential|(?<![a-z])key|key\b|extraheader|cookie", re.I)
 URL_LOGIN = re.compile(r"(?<=://)(?!git@)[^/\s]+@")
 
@@ -40,6 +41,12 @@ def count(number: int, noun: str) -> str:
 
 def some(names: list[str] | tuple[str, ...], most: int = 3) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def command_fault(command: str) -> str | None:
+    """A space pasted from a web page looks like any other, but the shell does not split words on it."""
+    odd = _ODD_SPACE.search(re.sub(r"'[^']*'|\"[^\"]*\"", "", command))
+    return f"has the special space U+{ord(odd[0]):04X}; retype it as a plain space" if odd else None
 
 
 def without_logins(text: str) -> str:

@@ -20,6 +20,7 @@ from tests.lab import eventually, read, write
         ('[defaults]\nrunner = "docker"', "choose one of auto, bubblewrap"),
         ('[[repos]]\npath = "/x"\nworkdir = "../y"', "workdir must be a relative path"),
         ('[[repos]]\npath = "x"', "set project_dir"),
+        ('[defaults]\nhooks.prepare_worktree = "npm\u00a0ci"', "special space U+00A0"),
         ("[repos]", "[[repos]]"),
         ("runner = ", "not valid TOML"),
         (b"# caf\xe9", "line 1 is not UTF-8"),
@@ -86,3 +87,11 @@ def test_secrets_that_others_can_read_are_refused(lab):
     write(lab.crewd_home / "secrets.env", "NPM_TOKEN=abcd\n").chmod(0o644)
     lab.start('hooks.prepare_worktree = "true"')
     assert "chmod 600" in lab.call("wait", path=lab.create())["result"]["detail"]
+
+
+def test_accents_survive_a_locale_that_is_not_utf8(lab):
+    lab.new_repo("café")
+    lab.env |= {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    lab.start('hooks.prepare_worktree = "echo déjà > hook.out"')
+    lab.ctl("wait", tree := lab.create())
+    assert read(tree / "hook.out") == "déjà\n"

@@ -36,6 +36,8 @@ def read_file() -> dict[str, str]:
     values = {}
     for number, line in enumerate(map(str.strip, content.splitlines()), 1):
         if found := _assignment(line):
+            if fault := text.command_fault(found[1]):
+                raise UsageError(f"{path}: line {number} {fault}")
             values[found[0]] = found[1]
         elif line and not line.startswith("#"):
             # The line itself stays out of the message.

@@ -30,7 +30,8 @@ def read(path: str) -> Table:
     except RecursionError:
         raise UsageError(f"{path} is nested deeper than the limit of {documents.MAX_DEPTH} levels") from None
     except ValueError as error:
-        raise UsageError(f"{path} is not valid TOML: {error}") from None
+        fault = text.command_fault(content)
+        raise UsageError(f"{path} is not valid TOML: {error}", f"it {fault}" if fault else "") from None
 
 
 @functools.cache
@@ -67,6 +68,8 @@ def convert(table: Table, shape: type[_Shape], source: str) -> _Shape:
             raise UsageError(f"{source}: unknown key {key[:80]}", f"did you mean {nearest}?")
         if any(isinstance(item, str) and "\0" in item for item in (value if isinstance(value, list) else [value])):
             raise UsageError(f"{source}: {key} holds a NUL character")
+        if key.endswith(("prepare_worktree", "warm_after")) and (fault := text.command_fault(str(value))):
+            raise UsageError(f"{source}: {key} {fault}")
     try:
         return msgspec.convert(table, shape, dec_hook=_duration)
     except msgspec.ValidationError as error:

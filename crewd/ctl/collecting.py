@@ -59,7 +59,7 @@ def _holds(entry: Json) -> str:
         parts.append("commits that never landed")
     if parts:
         return f"{' and '.join(parts)}; kept until emptied"
-    return f"no file that is not elsewhere; expires in {text.span((entry['expires_at'] or 0) - time.time())}"
+    return f"nothing unique; expires in {text.span((entry['expires_at'] or 0) - time.time())}"
 
 
 def _describe_trash(entries: list[Json]) -> list[str]:

@@ -4,11 +4,13 @@ import json
 import os
 import sys
 
+from crewd import paths
 from crewd.ctl import client
 from crewd.errors import CrewdError
 
 
 def main() -> int:
+    paths.insist_on_utf8()
     try:
         code = _run(sys.argv[1:])
         sys.stdout.flush()

@@ -22,7 +22,7 @@ _COLOURS = {
 }
 _VERBS = {"collect": "collects", "shelve": "shelves", "strip": "frees deps"}
 _BRIEFLY = {"unmanaged": "outside the roots", "pinned": "pinned", "paused": "paused", "preparing": "hook running"}
-_ERRANDS = {"failed": "see `crewctl logs`", "held": "needs `crewctl prepare`"}
+_ERRANDS = {"failed": "see `crewctl logs`", "held": "needs `crewctl prepare`", "running": "being prepared"}
 _FIXED_COLUMNS = 2 + 1 + 9 + 10 + 5 + 1
 
 
@@ -35,7 +35,7 @@ def what_next(tree: Json, auto: bool) -> Span:
         return f"{_VERBS[gc['action']]} {f'in {text.span(left)}' if left > 0 else 'now'}", "green"
     codes = {reason["code"]: reason["detail"] for reason in gc["reasons"] if reason["code"] != "recent"}
     if tree["merge"]["state"] != "merged" and (errand := _ERRANDS.get(tree["prepare"]["state"])):
-        return errand, "yellow"
+        return errand, _COLOURS[tree["prepare"]["state"]]
     for code in sorted(codes, key=lambda code: (code != "unmanaged", code in ("unmerged", "empty"))):
         if code in ("unmerged", "empty"):
             return "waits for a merge" if code == "unmerged" else "waits for a commit", "dim"

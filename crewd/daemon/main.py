@@ -30,6 +30,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main() -> int:
+    paths.insist_on_utf8()
     started = time.time()
     signals = Signals()
     try:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from crewd import documents, paths
+from crewd import documents, paths, text
 from crewd.config.schema import Defaults, RepoSettings
 from crewd.errors import CrewdError
 
@@ -71,4 +71,6 @@ def committed_hook(file: str) -> str:
     command = hooks.get("prepareWorktree", "")
     if "prepareWorktree" in hooks and not (isinstance(command, str) and command.strip() and "\0" not in command):
         raise CrewdError(f"{file}: hooks.prepareWorktree must be a command that is not blank")
+    if fault := text.command_fault(command):
+        raise CrewdError(f"{file}: hooks.prepareWorktree {fault}")
     return str(command)
