@@ -81,7 +81,8 @@ def test_force_gc_and_why_explain_themselves(lab):
     gone, dirty = lab.landed("gone"), lab.landed("dirty")
     write(dirty / "notes")
     lab.start()
-    assert f"by squash, in {lab.git('rev-parse', 'main')[:12]}" in lab.ctl("why", cwd=dirty).stdout
+    why = lab.ctl("why", cwd=dirty).stdout
+    assert "by squash" in why and f"landed in {lab.git('rev-parse', 'main')}" in why
     said = lab.ctl("gc").stdout
     assert "1 uncommitted file: notes" in said and f"crewctl restore {lab.trash()[0]['id']}" in said
     assert "crewctl restore" in lab.ctl("why", gone, check=False).stderr

@@ -89,6 +89,8 @@ def _admin_is_live(entry: Entry) -> bool:
 def _leave_in_trash(entry: Entry) -> Entry:
     if _admin_is_live(entry):
         os.rename(entry.live_admin, entry.admin)
+    if entry.branch and entry.stage == "restoring":
+        branches.drop_if_unfinished(entry.repo.common, entry.branch)
     return trash.save(entry, stage="removed")
 
 

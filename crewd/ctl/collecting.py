@@ -53,7 +53,7 @@ def _holds(entry: Json) -> str:
         return "still being slimmed"
     parts = []
     if holds["unique_files"]:
-        names = ", ".join(holds["unique"][:3]) + ", …" * (holds["unique_files"] > 3)
+        names = ", ".join(holds["unique"][:5]) + ", …" * (holds["unique_files"] > 5)
         parts.append(f"{text.count(holds['unique_files'], 'file')} found nowhere else ({names})")
     if holds["unique_commits"]:
         parts.append("commits that never landed")

@@ -146,12 +146,19 @@ def _watch(arguments: Namespace, path: str | None, snapshot: Json) -> None:
         shown, snapshot = current, poll()
 
 
+def _labelled(label: str, lines: list[str]) -> list[str]:
+    return [f"  {'' if number else label:<8} {line}" for number, line in enumerate(lines)]
+
+
 def why(arguments: Namespace) -> None:
     tree = client.call("why", path=terminal.absolute(arguments.path))
     merge, prepare, gc = tree["merge"], tree["prepare"], tree["gc"]
-    evidence = f"{merge['state']}: {merge['detail']}"
+    evidence = [f"{merge['state']}: {merge['detail']}"]
     if merge["state"] == "merged":
-        evidence = f"merged into {tree['base']} by {merge['method']}, in {merge['commit'][:12]}: {merge['detail']}"
+        evidence = [
+            f"merged into {tree['base']} by {merge['method']}: {merge['detail']}",
+            f"landed in {merge['commit']}",
+        ]
     outlook = what_next(tree, tree["auto"])[0] if gc["action"] else "it stays until the reasons above are gone"
     kept = [f"{reason['code']}: {reason['detail']}" for reason in gc["reasons"]]
     terminal.report(
@@ -160,7 +167,7 @@ def why(arguments: Namespace) -> None:
         short(tree["path"]),
         f"  branch   {tree['branch'] or 'detached'} at {(tree['head'] or 'no commit')[:12]}",
         f"  prepare  {': '.join(filter(None, [prepare['state'], prepare['detail']]))}",
-        f"  merge    {evidence}",
-        *(f"  {'kept' if number == 0 else '':<8} {reason}" for number, reason in enumerate(kept)),
+        *_labelled("merge", evidence),
+        *_labelled("kept", kept),
         f"  next     {outlook}",
     )

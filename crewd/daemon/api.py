@@ -28,7 +28,7 @@ from crewd.prepare.execute import runner_for
 from crewd.store import holds, log
 
 Seconds = Annotated[float, Meta(ge=0, le=10**9)]
-_APPEARS_WITHIN = 5
+_APPEARS_WITHIN, _SLIMS_WITHIN = 5, 1
 _MAX_TASKS = 1000
 
 
@@ -176,6 +176,7 @@ class Api:
 
     def trash(self) -> Json:
         undoing.find(self._crew)
+        self._crew.janitor.wait_for_slimming(_SLIMS_WITHIN)  # only then is it known what an entry holds
 
         def keep_for(repo_path: str) -> float:
             keeper = self._crew.keepers.get(repo_path)

@@ -14,6 +14,7 @@ from crewd.model import Repo
 from crewd.store import log
 
 _BETWEEN_STATES = ("removing", "restoring", "emptying")
+_RETRY_AFTER = 600
 
 
 class Janitor:
@@ -27,7 +28,7 @@ class Janitor:
 
     def start(self) -> None:
         self._entries = {entry.id: entry for entry in trash.in_state()}
-        self.chores.start(lambda key: folders.delete(key) if os.path.isabs(key) else self._tidy(key))
+        self.chores.start(lambda key: self._delete(key) if os.path.isabs(key) else self._tidy(key))
 
     def entries(self) -> list[Entry]:
         return sorted(self._entries.copy().values(), key=lambda entry: entry.removed_at)
@@ -47,16 +48,28 @@ class Janitor:
                 self._claimed.discard(id)
                 self._claims.notify_all()
 
-    def change(self, id: str, change: Callable[[Entry], Entry | None]) -> None:
-        """Run `change` with the entry to itself, and keep what it returns."""
+    def change(self, id: str, change: Callable[[Entry], Entry | None]) -> bool:
+        """Run `change` with the entry to itself, and keep what it returns. False if there is no such entry."""
         with self._claim(id):
             if (entry := self._entries.get(id)) is None:
-                return
+                return False
             if changed := change(entry):
                 self._entries[id] = changed
             else:
                 del self._entries[id]
             self.troubles.pop(id, None)
+            return True
+
+    def wait_for_slimming(self, timeout: float) -> None:
+        with self._claims:
+            self._claims.wait_for(lambda: all(e.holdings or e.id in self.troubles for e in self.entries()), timeout)
+
+    def _delete(self, folder: str) -> None:
+        try:
+            folders.delete(folder)
+        except OSError as error:
+            log.warning("cannot delete a leftover yet", path=folder, error=str(error))
+            self.chores.add(folder, _RETRY_AFTER)
 
     def _attempt(self, id: str, change: Callable[[Entry], Entry | None]) -> None:
         try:
@@ -73,9 +86,10 @@ class Janitor:
                 if not self._claimed:
                     os.unlink(draft)
         for id in trash.ids_in_repo(repo):
-            with self._claim(id):
-                if entry := trash.in_repo(repo, id):
-                    self.add(entry)
+            if trash.in_repo(repo, id) != self._entries.get(id):
+                with self._claim(id):
+                    if entry := trash.in_repo(repo, id):
+                        self.add(entry)
         for entry in self.entries():
             if entry.repo == repo and entry.stage in _BETWEEN_STATES:
                 log.info("finishing an interrupted operation", worktree=entry.path, stage=entry.stage)

@@ -1,5 +1,7 @@
 """`crewctl restore`: the trash's undo, and the records that go with it."""
 
+import contextlib
+
 from crewd.collect import restore
 from crewd.collect.trash import Entry
 from crewd.daemon import events, noticing, preparing
@@ -25,13 +27,20 @@ def undo(crew: Crew, entry: Entry) -> None:
     def bring_back(entry: Entry) -> None:
         restore.check_free(entry)
         holds.place(entry.worktree_id)  # first, so that a crash cannot leave it back but unpinned
-        if keeper is None:
-            restore.restore(entry)
-            return
-        with keeper.notice_lock:
-            _enrol(crew, keeper, restore.restore(entry))
+        restored = restore.restore(entry)
+        if keeper:
+            _enrol(crew, keeper, restored)
 
-    crew.janitor.change(entry.id, bring_back)
+    crew.janitor.change(entry.id, lambda same: same)  # wait for any slimming before holding up the repo
+    try:
+        with keeper.notice_lock if keeper else contextlib.nullcontext():
+            if not crew.janitor.change(entry.id, bring_back):
+                raise CrewdError(f"{entry.path} has just left the trash")
+    except (CrewdError, OSError):
+        if keeper:  # taking the attempt back may have been cut short too
+            with keeper.sweep_lock:
+                crew.janitor.take_over(entry.repo)
+        raise
     log.info("worktree restored", worktree=entry.path, trash=entry.id)
     if keeper:
         noticing.notice(crew, keeper)

@@ -73,3 +73,12 @@ def recreate(common: str, branch: Branch) -> None:
         for key, value in branch.config:
             if (key, value) not in present:
                 git(common, "config", "--local", "--add", "--", key, value)
+
+
+def drop_if_unfinished(common: str, branch: Branch) -> None:
+    """Take back a `recreate` that stopped part-way through the log, where it would look like someone's other work."""
+    current = tip(common, branch.ref)
+    if current != branch.head and (steps := reflog.read(common, [branch.ref]).get(branch.ref)):
+        ours = {(line.commit, line.date) for line in branch.log}
+        if current and all((step.commit, step.date) in ours for step in steps):
+            drop(common, Branch(branch.name, current, [], []))
