@@ -43,7 +43,9 @@ with tempfile.TemporaryDirectory() as top:
         console.print(terminal.styled(status.table(lab.json("status", "--refresh"), 80)))
     finally:
         lab.close()
-picture = console.export_svg(title="crewctl status", unique_id="status")
+picture = console.export_svg(title="crewctl status", unique_id="status").replace(
+    "<text ", '<text xml:space="preserve" '
+)
 # Without the web font, so that the picture loads nothing.
 start, end = picture.index("@font-face"), picture.index(".status-matrix")
 Path(__file__).with_name("status.svg").write_text(picture[:start] + picture[end:])

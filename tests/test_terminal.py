@@ -108,3 +108,15 @@ def test_the_hot_path_imports_nothing_heavy(lab):
         imports = lab.ctl(*argv, stdin="{}", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
         names = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
         assert "crewd.ctl.client" in names and not names & {"argparse", "msgspec", "rich", "pygit2", "psutil", "socket"}
+
+
+def test_a_branch_name_stands_for_its_worktree(lab):
+    first, theirs = lab.repo, lab.landed("fix/login")
+    lab.new_repo("second")
+    ours = lab.landed("fix/login")
+    lab.start(repos=[first, lab.repo])
+    assert lab.json("why", "fix/login")["path"] == str(ours)
+    assert "give the path" in lab.ctl("why", "fix/login", cwd=lab.home, check=False).stderr
+    lab.ctl("gc", "fix/login")
+    assert (ours.exists(), theirs.exists()) == (False, True)
+    assert lab.json("restore", "fix/login")["path"] == str(ours)

@@ -33,7 +33,9 @@ def _count(value: str) -> int:
     return int(value)
 
 
-def _path(add: _Add, name: str = "path", nargs: str | None = "?", about: str = "a worktree (default: here)") -> None:
+def _path(
+    add: _Add, name: str = "path", nargs: str | None = "?", about: str = "a worktree or its branch (default: here)"
+) -> None:
     action: Any = add(name, nargs=nargs, metavar="PATH", help=about)
     action.complete = {"bash": "_shtab_compgen_dirs", "zsh": "_files -/", "fish": "(__fish_complete_directories)"}
 

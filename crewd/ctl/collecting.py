@@ -6,8 +6,8 @@ import time
 from argparse import Namespace
 
 from crewd import text
-from crewd.ctl import client, terminal
-from crewd.ctl.terminal import Json, absolute, short
+from crewd.ctl import client, naming, terminal
+from crewd.ctl.terminal import Json, short
 from crewd.errors import CrewdError
 
 _DONE = {"collect": "Collected", "shelve": "Shelved", "strip": "Freed the dependencies of"}
@@ -17,7 +17,7 @@ _WOULD = {"collect": "Would collect", "shelve": "Would shelve", "strip": "Would 
 def force_gc(arguments: Namespace) -> None:
     result = client.call(
         "gc",
-        paths=[absolute(path) for path in arguments.paths],
+        paths=[naming.worktree(path) for path in arguments.paths],
         dry_run=arguments.dry_run,
         ignore_activity=arguments.ignore_activity,
         from_hook=os.environ.get("CREWD_EVENT", "").startswith(("worktree_", "base_")),
@@ -76,9 +76,9 @@ def _describe_trash(entries: list[Json]) -> list[str]:
 def trash(arguments: Namespace) -> None:
     entries = client.call("trash")["entries"]
     for name in arguments.entries:
-        if not any(name == entry["id"] or absolute(name) == entry["path"] for entry in entries):
+        if not any(name == entry["id"] or naming.absolute(name) == entry["path"] for entry in entries):
             raise CrewdError(f"nothing in the trash is called {name}", "`crewctl trash` lists what is there")
-    if names := {*arguments.entries, *map(absolute, arguments.entries)}:
+    if names := {*arguments.entries, *map(naming.absolute, arguments.entries)}:
         entries = [entry for entry in entries if entry["id"] in names or entry["path"] in names]
     total = text.size(sum(entry["holds"]["size"] for entry in entries if entry["holds"]))
     summary = f"{text.count(len(entries), 'worktree')}, {total}"
@@ -96,13 +96,17 @@ def trash(arguments: Namespace) -> None:
 
 
 def restore(arguments: Namespace) -> None:
-    result = client.call("restore", path=absolute(arguments.entry), id=arguments.entry)
+    given, entries = arguments.entry, client.call("trash")["entries"]
+    path = naming.worktree(given)
+    if all(given != entry["id"] and path != entry["path"] for entry in entries):
+        path = naming.on_branch(given, entries) or path
+    result = client.call("restore", path=path, id=given)
     on = f" on {result['branch']}" if result["branch"] else ""
     terminal.report(arguments, result, f"Restored {short(result['path'])}{on}.", "It is pinned until `crewctl unpin`.")
 
 
 def pin(arguments: Namespace) -> None:
-    result = client.call("pin", path=absolute(arguments.path), pinned=arguments.name == "pin")
+    result = client.call("pin", path=naming.worktree(arguments.path), pinned=arguments.name == "pin")
     terminal.report(arguments, result, f"{'Pinned' if result['pinned'] else 'Unpinned'} {short(result['path'])}.")
 
 

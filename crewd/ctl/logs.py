@@ -10,7 +10,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from crewd import paths, text
-from crewd.ctl import terminal
+from crewd.ctl import naming, terminal
 from crewd.ctl.follow import Follower
 from crewd.ctl.terminal import Json
 from crewd.store import log
@@ -41,7 +41,7 @@ def _last(items: list[Json], number: int) -> list[Json]:
 
 
 def logs(arguments: Namespace) -> None:
-    subject = _subject(arguments.path) if arguments.path else None
+    subject = _subject(naming.worktree(arguments.path)) if arguments.path else None
     events = Follower(paths.event_log())
     hook = Follower(paths.hook_log(subject)) if subject else None
 

@@ -7,9 +7,9 @@ import time
 from argparse import Namespace
 
 from crewd import documents, paths, text
-from crewd.ctl import client, terminal
+from crewd.ctl import client, naming, terminal
 from crewd.ctl.follow import Follower
-from crewd.ctl.terminal import Json, absolute, quoted, short
+from crewd.ctl.terminal import Json, quoted, short
 from crewd.errors import CrewdError, TimedOutError, UsageError
 from crewd.protocol import UNDER_WAY
 
@@ -60,7 +60,7 @@ def _finish(arguments: Namespace, result: Json) -> None:
 
 
 def wait(arguments: Namespace) -> int:
-    path, progress = absolute(arguments.path), sys.stderr.isatty() and not arguments.json
+    path, progress = naming.worktree(arguments.path), sys.stderr.isatty() and not arguments.json
     if not arguments.then:
         _finish(arguments, _await(path, arguments.timeout, progress=progress))
         return 0
@@ -81,10 +81,10 @@ def wait(arguments: Namespace) -> int:
 
 def prepare(arguments: Namespace) -> None:
     if not arguments.dry_run:
-        path = client.call("prepare", path=absolute(arguments.path))["path"]
+        path = client.call("prepare", path=naming.worktree(arguments.path))["path"]
         _finish(arguments, _await(path, None, progress=sys.stderr.isatty() and not arguments.json))
         return
-    plan = client.call("plan", path=absolute(arguments.path))
+    plan = client.call("plan", path=naming.worktree(arguments.path))
     lines = [short(plan["workdir"])]
     lines += ["  held: it has someone else's commits, so this happens only on `crewctl prepare`"] * plan["held"]
     lines += (f"  copy  {file['path']}{' (already there, so left alone)' * file['present']}" for file in plan["files"])
@@ -101,7 +101,7 @@ def task(arguments: Namespace) -> None:
         raise UsageError("the task has no policy", "give --label or --from")
     skip = SKIP_LABEL in arguments.label or (bool(arguments.file) and _opts_out(_issue(arguments.file)))
     branch = arguments.branch.removeprefix("refs/heads/")
-    result = client.call("task", path=absolute(arguments.repo), branch=branch, skip=skip)
+    result = client.call("task", path=naming.absolute(arguments.repo), branch=branch, skip=skip)
     terminal.report(arguments, result, f"{branch}: {'prepareWorktree skipped' if skip else 'prepared as usual'}")
 
 

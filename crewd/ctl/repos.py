@@ -9,8 +9,8 @@ from crewd import documents, paths, text
 from crewd.config import added, load, lockfiles, tables
 from crewd.config import trust as trusting
 from crewd.config.schema import Defaults, RepoSettings
-from crewd.ctl import client, terminal
-from crewd.ctl.terminal import Json, absolute, quoted, short
+from crewd.ctl import client, naming, terminal
+from crewd.ctl.terminal import Json, quoted, short
 from crewd.errors import CrewdError, NoDaemonError
 from crewd.git import locate
 from crewd.prepare import plan
@@ -134,7 +134,7 @@ def reload(arguments: Namespace) -> None:
 
 
 def conditional_hooks(arguments: Namespace) -> None:
-    result = client.call("conditional_hooks", path=absolute(arguments.path))
+    result = client.call("conditional_hooks", path=naming.absolute(arguments.path))
     terminal.report(
         arguments,
         result,

@@ -9,7 +9,7 @@ import time
 from argparse import Namespace
 
 from crewd import text
-from crewd.ctl import client, terminal
+from crewd.ctl import client, naming, terminal
 from crewd.ctl.terminal import Json, Line, Span, fit, short
 from crewd.errors import NoDaemonError
 
@@ -111,7 +111,7 @@ def _width() -> int:
 
 
 def status(arguments: Namespace) -> None:
-    path = terminal.absolute(arguments.path) if arguments.path else None
+    path = naming.worktree(arguments.path) if arguments.path else None
     snapshot = client.call("status", path=path, refresh=arguments.refresh)
     if arguments.watch:
         _watch(arguments, path, snapshot)
@@ -151,7 +151,7 @@ def _labelled(label: str, lines: list[str]) -> list[str]:
 
 
 def why(arguments: Namespace) -> None:
-    tree = client.call("why", path=terminal.absolute(arguments.path))
+    tree = client.call("why", path=naming.worktree(arguments.path))
     merge, prepare, gc = tree["merge"], tree["prepare"], tree["gc"]
     evidence = [f"{merge['state']}: {merge['detail']}"]
     if merge["state"] == "merged":

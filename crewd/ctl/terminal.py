@@ -64,12 +64,6 @@ def quoted(path: str) -> str:
     return short(path) if shlex.quote(path) == path else shlex.quote(path)
 
 
-def absolute(path: str | None) -> str:
-    """The daemon has its own working directory. The last part is left as it is, since it may have become a link."""
-    parent, name = os.path.split(os.path.abspath(path or "."))
-    return os.path.join(os.path.realpath(parent), name)
-
-
 def fit(words: str, width: int) -> str:
     """Cut or pad to exactly `width` columns."""
     words = text.printable(words)
