@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -222,3 +224,16 @@ def test_the_trash_follows_a_repo_that_moves_and_outlives_one_that_is_deleted(la
     assert read(Path(entry["location"], "scratch/notes")) == "two"
     lab.ctl("trash", "empty")
     assert not os.path.exists(entry["location"])
+
+
+def test_a_git_command_that_is_part_way_through_the_registry_survives_a_removal(lab):
+    lab.landed()
+    admin = lab.repo / ".git/worktrees/w"
+    lab.configure()
+    lingering = "import crewd.collect.stand_in as s, crewd.daemon.main as m; s.NEEDED_FOR = 2; m.main()"
+    lab.launch(sys.executable, "-c", lingering)
+    sweep = lab.spawn("crewctl", "force-gc", stdout=subprocess.DEVNULL)
+    eventually(lambda: not (admin / "gitdir").exists())
+    assert read(admin / "commondir") == "../..\n"  # what git reads next
+    assert str(lab.repo / ".claude") not in lab.git("worktree", "list")
+    assert (sweep.wait(), admin.exists(), lab.git("worktree", "prune", "-nv")) == (0, False, "")

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 
 from crewd import folders, paths
-from crewd.collect import inspection, presence, restore, trash
+from crewd.collect import inspection, presence, restore, stand_in, trash
 from crewd.collect.decide import Action
 from crewd.collect.inspection import Inspection
 from crewd.collect.trash import Entry
@@ -37,7 +37,7 @@ def remove(repo: Repo, worktree: Worktree, action: Action, record: Record, check
         if found.submodules:
             entry = trash.save(entry, submodules=found.submodules)
         os.rename(worktree.path, entry.tree)
-        os.rename(worktree.admin, entry.admin)
+        stand_in.withdraw(entry)
         _verify(entry, found)
         if entry.branch and action == "collect":
             branches.drop(repo.common, entry.branch)

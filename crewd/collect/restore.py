@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import structs
 
 from crewd import documents, folders, paths
-from crewd.collect import guards, trash
+from crewd.collect import guards, stand_in, trash
 from crewd.collect.trash import Entry
 from crewd.errors import CrewdError
 from crewd.git import branches, registry, status, unregistered
@@ -39,6 +39,7 @@ def check_free(entry: Entry) -> None:
 
 def restore(entry: Entry) -> Entry:
     """Bring back an entry that `check_free` passed. Returns it with the admin name that it came back under."""
+    stand_in.dismiss(entry.live_admin)
     names = (f"{entry.admin_name}{number or ''}" for number in itertools.count())
     name = next(name for name in names if not os.path.lexists(f"{entry.repo.common}/worktrees/{name}"))
     paths.make_private(entry.tree)  # it is gone if the state directory was deleted
@@ -59,6 +60,8 @@ def recover(entry: Entry) -> Entry | None:
         return None
     if entry.stage not in ("removing", "restoring"):
         return entry
+    stand_in.settle(entry)
+    stand_in.dismiss(entry.live_admin)
     if not os.path.lexists(entry.tree) and not os.path.lexists(entry.admin):
         _forget(entry)
         return None

@@ -1,10 +1,11 @@
 """Carrying out a sweep's decisions, each checked again at the last moment."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 from msgspec import structs
 
-from crewd.collect import observe, remove, strip
+from crewd.collect import observe, remove, stand_in, strip
 from crewd.collect.decide import Action, Decision, Facts
 from crewd.collect.guards import Guards
 from crewd.collect.inspection import Inspection
@@ -41,6 +42,9 @@ def act_on_all(crew: Crew, keeper: Keeper, view: View, depth: Depth, results: li
     try:
         with ThreadPoolExecutor(observe.WORKERS) as pool:
             results = list(pool.map(attempt, results))
+        if any(result.trash_id for result in results):
+            time.sleep(stand_in.NEEDED_FOR)
+            stand_in.dismiss_all(view.repo)
         if refused:  # putting one back may itself have been cut short
             crew.janitor.take_over(view.repo)
     finally:

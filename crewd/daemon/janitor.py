@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 
 from crewd import documents, folders
-from crewd.collect import expire, restore, slim, trash
+from crewd.collect import expire, restore, slim, stand_in, trash
 from crewd.collect.trash import Entry
 from crewd.daemon.queue import WorkQueue
 from crewd.errors import CrewdError
@@ -94,6 +94,8 @@ class Janitor:
             if entry.repo == repo and entry.stage in _BETWEEN_STATES:
                 log.info("finishing an interrupted operation", worktree=entry.path, stage=entry.stage)
                 self._attempt(entry.id, restore.recover)
+        with contextlib.suppress(OSError):  # harmless, and `git gc` prunes them too
+            stand_in.dismiss_all(repo)
         self.tidy_all()
 
     def tidy_all(self) -> None:

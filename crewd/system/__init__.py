@@ -11,6 +11,7 @@ CLONE_TREE = _this.CLONE_TREE
 adopt_orphans = _this.adopt_orphans
 create_whole = _this.create_whole
 descendants = _this.descendants
+exchange = _this.exchange
 is_alive = _this.is_alive
 mount_points = _this.mount_points
 paths_in_use = _this.paths_in_use

@@ -14,6 +14,7 @@ assert sys.platform == "linux"
 
 CLONE_TREE = ("cp", "-a", "--reflink=always", "--")
 _PR_SET_CHILD_SUBREAPER = 36
+_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 _STATE, _PARENT, _START = 0, 1, 19
 
 
@@ -128,3 +129,11 @@ def create_whole(folder_fd: int, name: str, source_fd: int, mode: int) -> None:
         os.link(f"/proc/self/fd/{draft}", name, dst_dir_fd=folder_fd)
     finally:
         os.close(draft)
+
+
+def exchange(one: str, other: str) -> bool:
+    """Swap two paths in one step. False where the filesystem or C library cannot."""
+    import ctypes
+
+    call = getattr(ctypes.CDLL(None), "renameat2", None)
+    return call is not None and call(_AT_FDCWD, os.fsencode(one), _AT_FDCWD, os.fsencode(other), _RENAME_EXCHANGE) == 0

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 CLONE_TREE = ("cp", "-c", "-R", "-p", "--")
 _SOL_LOCAL, _LOCAL_PEERCRED, _XUCRED_SIZE = 0, 1, 76
 _CS_DARWIN_USER_TEMP_DIR = 65537
+_RENAME_SWAP = 2
 _DAY = 86400
 
 
@@ -87,3 +88,10 @@ def create_whole(folder_fd: int, name: str, source_fd: int, mode: int) -> None:
     from crewd.system import portable
 
     portable.create_exclusive(folder_fd, name, source_fd, mode)
+
+
+def exchange(one: str, other: str) -> bool:
+    """Swap two paths in one step. False where the filesystem cannot."""
+    import ctypes
+
+    return bool(ctypes.CDLL(None).renamex_np(os.fsencode(one), os.fsencode(other), _RENAME_SWAP) == 0)

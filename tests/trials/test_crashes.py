@@ -118,6 +118,7 @@ class Trial:
         assert not list(lab.repo.glob(".git/**/*.lock"))
         lab.git("worktree", "remove", "--force", tree)
         lab.git("branch", "-qD", tree.name)
+        assert not any(lab.repo.glob(".git/worktrees/*/*"))
 
 
 OPERATIONS = ["removal", "restore", "preparation", "hand_over"]
