@@ -14,7 +14,7 @@ from crewd.collect.inspection import Inspection
 from crewd.collect.survey import git_activity
 from crewd.config.schema import Gc
 from crewd.errors import CrewdError
-from crewd.model import Activity, Merge, Reason, Repo, Worktree
+from crewd.model import Merge, Reason, Repo, Worktree
 
 WORKERS = min(8, (os.cpu_count() or 1) + 1)
 _TRUSTED_FOR = 3600
@@ -45,8 +45,8 @@ def _stamps(files: Sequence[str]) -> tuple[object, ...]:
     return tuple(stamps)
 
 
-def glance(worktree: Worktree, merge: Merge, guards: tuple[Reason, ...], known: Activity) -> Facts:
-    return Facts(worktree, merge, max(git_activity(worktree.admin), known), guards)
+def glance(worktree: Worktree, merge: Merge, guards: tuple[Reason, ...]) -> Facts:
+    return Facts(worktree, merge, git_activity(worktree.admin), guards)
 
 
 class Observer:

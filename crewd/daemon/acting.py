@@ -100,7 +100,7 @@ def _check_again(crew: Crew, keeper: Keeper, view: View, depth: Depth, proven: F
         raise remove.Refused(Reason("recent", "it changed just now"))
     guards = Guards(keeper.settings, view.base, [now], registry.checked_out_branches(view.repo))
     observer = Observer(view.repo)
-    glance = observe.glance(now, proven.merge, guards.of(now), proven.activity)
+    glance = observe.glance(now, proven.merge, guards.of(now))
     [facts] = observer.deepen([glance], keeper.settings.gc, Depth(depth.ignore_activity, everything=True))
     decision = Judge(crew, keeper, ignore_activity=depth.ignore_activity)(facts)
     if decision.action != action:

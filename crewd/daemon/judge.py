@@ -26,7 +26,7 @@ class Judge:
     """`decide`, with what only the daemon knows added at the last moment."""
 
     def __init__(self, crew: Crew, keeper: Keeper, *, ignore_activity: bool = False) -> None:
-        self._keeper, self._ignore_activity = keeper, ignore_activity
+        self._keeper, self._clock, self._ignore_activity = keeper, crew.clock, ignore_activity
         self._holds, self._pending = holds.current(), events.pending(keeper)
         self._everywhere = [Reason("paused", "crewd is paused; run `crewctl resume`")] * (holds.PAUSE in self._holds)
         self._everywhere += [Reason("paused", "WORKTREE_GC=0 is set")] * (not crew.config.gc_enabled)
@@ -34,19 +34,19 @@ class Judge:
             self._everywhere.append(Reason("paused", "crewd has stopped watching this repo"))
 
     def __call__(self, facts: Facts) -> Decision:
-        id, reasons = facts.worktree.id, list(self._everywhere)
+        id, reasons, now = facts.worktree.id, list(self._everywhere), time.time()
+        # Asked after `now` is taken, so that no jump can fall between the two unseen.
+        activity = max(facts.activity, Activity(self._clock.jumped_at(), "the clock jumped, or the machine woke,"))
         if id in self._holds:
             reasons.append(Reason("pinned", "pinned; `crewctl unpin` lets it go"))
         if record := self._keeper.record(id):
             if record.state in UNDER_WAY:
                 reasons.append(Reason("preparing", "it is being prepared"))
-            if facts.activity.at <= record.farewell:
-                facts = structs.replace(facts, activity=Activity(0, "its teardown ran"))
-            facts = structs.replace(
-                facts, activity=max(facts.activity, Activity(record.agent_seen, "an agent was at work"))
-            )
+            if activity.at <= record.farewell:
+                activity = Activity(0, "its teardown ran")
+            activity = max(activity, Activity(record.agent_seen, "an agent was at work"))
             facts = structs.replace(facts, has_caches=False) if record.stripped and not facts.inspected else facts
         if event := self._pending.get(id):
             reasons.append(Reason("preparing", f"its {event.name} hook has not finished"))
-        gc = self._keeper.settings.gc
-        return decide.decide(facts, tuple(reasons), gc, time.time(), ignore_activity=self._ignore_activity)
+        facts, gc = structs.replace(facts, activity=activity), self._keeper.settings.gc
+        return decide.decide(facts, tuple(reasons), gc, now, ignore_activity=self._ignore_activity)

@@ -12,7 +12,7 @@ from crewd.daemon.crew import Crew
 from crewd.daemon.judge import Judge, Result
 from crewd.daemon.keeper import Keeper, View
 from crewd.git.reader import reading
-from crewd.model import Activity, Merge, Worktree
+from crewd.model import Merge, Worktree
 from crewd.store import log
 
 
@@ -35,8 +35,7 @@ def look(crew: Crew, keeper: Keeper, depth: Depth, only: Collection[str] | None 
     view.observer.keep_only(set(view.by_id))
     states = merges(keeper, view, chosen)
     guards = Guards(keeper.settings, view.base, everyone, [view.main_branch, *(other.branch for other in everyone)])
-    jump = Activity(crew.clock.jumped_at(), "the clock jumped, or the machine woke,")
-    glances = [observe.glance(worktree, states[worktree.id], guards.of(worktree), jump) for worktree in chosen]
+    glances = [observe.glance(worktree, states[worktree.id], guards.of(worktree)) for worktree in chosen]
     _note_merges(crew, keeper, glances)
     strays = guards.strays(keeper.path, set(view.by_path))
     keeper.warn("not a worktree, and left alone", ", ".join(strays[:5]) + ", …" * (len(strays) > 5))

@@ -31,6 +31,11 @@ def in_place(request: Request) -> list[str]:
     files = [*map(places.at_home, _IN_PLACE)]
     if node := shutil.which("node", path=request.env.get("PATH")):
         files.append(os.path.normpath(f"{os.path.realpath(node)}/../../etc/npmrc"))  # `npm config set --global`
+    if git := shutil.which("git", path=request.env.get("PATH")):
+        # A git from conda or Homebrew has its own system files, and gives up on one that it may not read.
+        files += (
+            os.path.normpath(f"{os.path.realpath(git)}/../../etc/{name}") for name in ("gitconfig", "gitattributes")
+        )
     return list(filter(os.path.isfile, files))
 
 
