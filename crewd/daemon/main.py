@@ -8,7 +8,7 @@ import resource
 import sys
 import time
 
-from crewd import __version__, paths, text
+from crewd import __version__, paths, system, text
 from crewd.config.runner_names import RUNNER_NAMES
 from crewd.daemon.signals import Signals
 from crewd.errors import CrewdError
@@ -66,6 +66,7 @@ def _run(arguments: argparse.Namespace, started: float, signals: Signals) -> Non
     with contextlib.suppress(ValueError, OSError):  # launchd's default is 256
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 4096 if hard < 0 else min(4096, hard)), hard))
+    system.shrink_heap()
     sys.setswitchinterval(0.001)  # `status` must not queue behind a sweep
     log.start(quiet=arguments.quiet)
     Service(config, read_config, started).run(listener, signals)

@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from crewd import __version__, documents, folders, paths, protocol
+from crewd import __version__, documents, folders, paths, protocol, system
 from crewd.collect.observe import Depth
 from crewd.config.load import Config
 from crewd.daemon import events, fetching, noticing, preparing, server, sweeping
@@ -63,6 +63,7 @@ class Service:
                 self._reschedule(afresh=True)
                 for path in crew.keepers:
                     self._tick(path)
+            system.shrink_heap()
             wait = _CLOCK_CHECK
         self._stop()
 

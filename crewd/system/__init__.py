@@ -16,4 +16,5 @@ is_alive = _this.is_alive
 mount_points = _this.mount_points
 paths_in_use = _this.paths_in_use
 peer_uid = _this.peer_uid
+shrink_heap = _this.shrink_heap
 socket_address = _this.socket_address

@@ -15,6 +15,7 @@ assert sys.platform == "linux"
 CLONE_TREE = ("cp", "-a", "--reflink=always", "--")
 _PR_SET_CHILD_SUBREAPER = 36
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
+_M_ARENA_MAX = -8
 _STATE, _PARENT, _START = 0, 1, 19
 
 
@@ -137,3 +138,13 @@ def exchange(one: str, other: str) -> bool:
 
     call = getattr(ctypes.CDLL(None), "renameat2", None)
     return call is not None and call(_AT_FDCWD, os.fsencode(one), _AT_FDCWD, os.fsencode(other), _RENAME_EXCHANGE) == 0
+
+
+def shrink_heap() -> None:
+    """glibc gives threads heaps of their own and keeps what they free, so a daemon would creep upwards."""
+    import ctypes
+
+    libc = ctypes.pythonapi  # the whole process's symbols, loaded once
+    if hasattr(libc, "malloc_trim"):
+        libc.mallopt(_M_ARENA_MAX, 1)
+        libc.malloc_trim(0)

@@ -95,3 +95,7 @@ def exchange(one: str, other: str) -> bool:
     import ctypes
 
     return bool(ctypes.CDLL(None).renamex_np(os.fsencode(one), os.fsencode(other), _RENAME_SWAP) == 0)
+
+
+def shrink_heap() -> None:
+    """macOS's allocator gives memory back by itself."""
