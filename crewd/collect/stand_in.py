@@ -4,6 +4,7 @@ Most git commands list the worktrees, and die if one that they have begun to rea
 for a stand-in, which serves those commands and which later ones pass over, since it has no `gitdir` file.
 """
 
+import contextlib
 import os
 import shutil
 
@@ -48,4 +49,5 @@ def dismiss(admin: str) -> None:
 
 def dismiss_all(repo: Repo) -> None:
     for admin in registry.admins(repo):
-        dismiss(admin)
+        with contextlib.suppress(OSError):  # harmless until the next try, and `git gc` prunes it too
+            dismiss(admin)

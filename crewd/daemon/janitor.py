@@ -94,8 +94,7 @@ class Janitor:
             if entry.repo == repo and entry.stage in _BETWEEN_STATES:
                 log.info("finishing an interrupted operation", worktree=entry.path, stage=entry.stage)
                 self._attempt(entry.id, restore.recover)
-        with contextlib.suppress(OSError):  # harmless, and `git gc` prunes them too
-            stand_in.dismiss_all(repo)
+        stand_in.dismiss_all(repo)
         self.tidy_all()
 
     def tidy_all(self) -> None:
