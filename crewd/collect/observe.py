@@ -82,7 +82,8 @@ class Observer:
             return glances
         thrifty = not depth.everything and (depth.background or len(chosen + extra) > _A_FEW)
         # Before any git command of ours is in there.
-        occupants = presence.occupants([facts.worktree.path for facts in chosen + extra])
+        trees = [facts.worktree.path for facts in chosen + extra]
+        occupants = presence.occupants(trees, for_show=depth.background and not needed)
         rules = [f"{self._repo.common}/{name}" for name in ("config", "info/exclude")]
         rules += [f"{paths.home()}/.gitconfig", f"{paths.xdg('XDG_CONFIG_HOME', '.config')}/git/ignore"]
         context = (int(time.monotonic() // _TRUSTED_FOR), *_stamps(rules))

@@ -1,6 +1,8 @@
 """Who is in a worktree right now: processes, and Claude Code sessions."""
 
+import functools
 import os
+import time
 from collections.abc import Collection, Iterator
 
 from crewd import documents, folders, paths, system
@@ -8,8 +10,13 @@ from crewd.errors import UsageError
 from crewd.model import Reason
 
 
-def occupants(trees: Collection[str]) -> dict[str, Reason]:
-    """The `trees` that are in use, and by whom."""
+@functools.lru_cache(1)
+def _shared_scan(_period: float) -> list[tuple[int, str]]:
+    return list(system.paths_in_use())
+
+
+def occupants(trees: Collection[str], *, for_show: bool = False) -> dict[str, Reason]:
+    """The `trees` that are in use, and by whom. `for_show` lets the repos of one timed pass share a scan."""
     found: dict[str, Reason] = {}
     if not trees:
         return found
@@ -26,7 +33,7 @@ def occupants(trees: Collection[str]) -> dict[str, Reason]:
             doubt = Reason("unknown", f"the record of the Claude Code session with pid {pid} cannot be read")
             return dict.fromkeys(trees, doubt)
         found |= {tree: Reason("in_use", f"a Claude Code session (pid {pid}) is in it") for tree in holders(cwd)}
-    for pid, path in system.paths_in_use():
+    for pid, path in _shared_scan(time.monotonic() // 2) if for_show else system.paths_in_use():
         if path.startswith(shared):
             found |= {tree: Reason("in_use", f"{_name(pid)} (pid {pid}) is using it") for tree in holders(path)}
     return found

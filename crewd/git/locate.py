@@ -2,16 +2,27 @@
 
 import os
 
-from crewd import documents
 from crewd.errors import UsageError
 from crewd.model import Repo
 
 
-def pointer(file: str, prefix: str = "") -> str | None:
-    """The path in one of git's one-line files, which may be relative to the file's folder."""
+def line(file: str) -> str | None:
+    """One of git's one-line files; None if it is absent. Raw calls, since every pass reads several per worktree."""
     try:
-        content = os.fsdecode(documents.read_bytes(file, 8192) or b"").removesuffix("\n").removesuffix("\r")
-    except UsageError:
+        descriptor = os.open(file, os.O_RDONLY | os.O_NONBLOCK)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    try:
+        return os.fsdecode(os.read(descriptor, 8192)).removesuffix("\n")
+    finally:
+        os.close(descriptor)
+
+
+def pointer(file: str, prefix: str = "") -> str | None:
+    """The path in such a file, which may be relative to the file's folder."""
+    try:
+        content = (line(file) or "").removesuffix("\r")
+    except OSError:
         return None
     if not content.startswith(prefix) or content == prefix or "\0" in content:
         return None

@@ -1,10 +1,12 @@
 """A repo's linked worktrees, read from its admin directories."""
 
+import functools
 import os
+from collections.abc import Callable
 
 from crewd import folders, paths
 from crewd.git.command import fields, git
-from crewd.git.locate import pointer
+from crewd.git.locate import line, pointer
 from crewd.git.reader import Reader
 from crewd.model import Fault, Repo, Worktree
 
@@ -31,36 +33,26 @@ def is_checked_out(admin: str) -> bool:
 
 
 def worktrees(repo: Repo, reader: Reader) -> list[Worktree]:
-    return [worktree for admin in admins(repo) if (worktree := read(admin, reader))]
+    real = functools.cache(os.path.realpath)  # most share a parent
+    return [worktree for admin in admins(repo) if (worktree := read(admin, reader, real))]
 
 
-def read(admin: str, reader: Reader) -> Worktree | None:
+def read(admin: str, reader: Reader, real: Callable[[str], str] = os.path.realpath) -> Worktree | None:
     """None while git is still writing the entry, or once it has gone."""
     known, link = identity(admin), pointer(f"{admin}/gitdir")
     if known is None or link is None:
         return None
     checked_out = is_checked_out(admin)  # before HEAD, which holds a placeholder until the checkout begins
     parent, name = os.path.split(os.path.dirname(link))
-    path = os.path.join(os.path.realpath(parent), name)
+    path = os.path.join(real(parent), name)
     branch, head = head_of(admin, reader)
-    lock = _line(f"{admin}/locked")
+    lock = line(f"{admin}/locked")
     return Worktree(known[0], path, admin, known[1], branch, head, lock, checked_out, _fault(path, admin))
-
-
-def _line(file: str) -> str | None:
-    try:
-        descriptor = os.open(file, os.O_RDONLY | os.O_NONBLOCK)
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    try:
-        return os.fsdecode(os.read(descriptor, 4096)).removesuffix("\n")
-    finally:
-        os.close(descriptor)
 
 
 def head_of(git_dir: str, reader: Reader) -> tuple[str | None, str | None]:
     """The branch and commit that a checkout is on."""
-    content = _line(f"{git_dir}/HEAD") or ""
+    content = line(f"{git_dir}/HEAD") or ""
     if content == _REFTABLE_HEAD:
         target = git(git_dir, "symbolic-ref", "-q", "HEAD", ok=(0, 1, 128)).removesuffix("\n")
         content = f"ref: {target}" if target else git(git_dir, "rev-parse", "-q", "--verify", "HEAD", ok=(0, 1, 128))

@@ -229,6 +229,8 @@ def busy_status(lab, _):
     def p99():
         return statistics.quantiles([timed(lambda: command(lab, "crewctl", "status")) for _ in range(200)], n=100)[98]
 
+    os.sync()  # or writing the worktrees out would slow the idle figure
+    time.sleep(3)
     idle, stop = p99(), threading.Event()
 
     def sweep():
@@ -270,7 +272,7 @@ def idle(lab, _):
     def load(during):
         before = sum(daemon.cpu_times()[:4])
         seconds = timed(during)
-        return f"{(sum(daemon.cpu_times()[:4]) - before) / seconds:.3%} of a core"
+        return f"{(sum(daemon.cpu_times()[:4]) - before) / seconds:.2%} of a core"
 
     def churn():
         ends = time.monotonic() + 30
