@@ -32,6 +32,8 @@ class Merge(Struct, frozen=True):
     method: str | None = None
     commit: str | None = None
     detail: str = ""
+    landed_locally_at: float = 0
+    """When the local base gained it, while no remote's has. That counts as activity: trial merges get reset."""
 
 
 class Reason(Struct, frozen=True):

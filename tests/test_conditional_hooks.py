@@ -8,8 +8,8 @@ import time
 
 import pytest
 
+from crewd.conditional_hooks import fire, format, patterns
 from crewd.config.schema import Settings
-from crewd.hooks import fire, format, patterns
 from tests.hooking import hook, hooks, pull_request, tool_call
 from tests.lab import eventually, is_running, read, write
 

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from crewd.ctl.setup import programs
+from crewd.ctl.install import programs
 from tests.hooking import hook, hooks
 from tests.lab import write
 from tests.stand_ins import older_daemon

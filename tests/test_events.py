@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from crewd.hooks.format import EVENTS
+from crewd.conditional_hooks.format import EVENTS
 from tests.hooking import hook, hooks, pull_request, tool_call
 from tests.lab import eventually, read, write
 

@@ -16,7 +16,8 @@ from tests.stand_ins import older_daemon
 AS_ON_MACOS = """
 import sys
 from crewd.ctl import main
-from crewd.ctl.setup import launchd, service
+from crewd.ctl.install import launchd
+from crewd.ctl.install import service
 service.MANAGER = launchd
 sys.exit(main.main())
 """

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from crewd.prepare import environment
-from crewd.runners import places
+from crewd.runners import known_paths
 from tests.lab import eventually, read, write
 from tests.sandboxes import detail, each_runner, ready, spares, start  # noqa: F401
 
@@ -37,7 +37,7 @@ UV_WORKSPACE = '[tool.uv.workspace]\nmembers = ["packages/*"]\n[tool.uv.sources]
 @pytest.fixture(autouse=True)
 def online(lab):
     """This machine's way to the registries, and none of its caches or toolchain folders."""
-    own = {"PATH", "HOME", *places.CACHE_VARIABLES, *places.TOOLCHAIN_VARIABLES}
+    own = {"PATH", "HOME", *known_paths.CACHE_VARIABLES, *known_paths.TOOLCHAIN_VARIABLES}
     lab.env |= {k: v for k, v in environment.ambient(()).items() if k not in own and not k.startswith("XDG_")}
     write(lab.home / ".npmrc", "audit=false\nfund=false\nupdate-notifier=false\n")
     write(lab.home / ".config/uv/uv.toml", 'python-downloads = "never"\n')

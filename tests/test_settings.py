@@ -4,8 +4,8 @@ import tomllib
 
 import pytest
 
-from crewd import text
 from crewd.config import load
+from crewd.messages import text
 from tests.lab import eventually, read, write
 
 

@@ -146,7 +146,7 @@ def test_mounts_are_never_crossed(lab, need):
     lab.configure()
     lab.launch("unshare", "-rm", "sh", "-c", f"mount --bind {data.parent} {tree}/node_modules/cache; exec crewd")
     assert lab.reasons(tree) == {"nested"}
-    script = "import sys; from crewd import folders; folders.delete(sys.argv[1])"
+    script = "import sys; from crewd.files import folders; folders.delete(sys.argv[1])"
     bound = f'mount --bind {data.parent} {tree}/node_modules/cache; python -c "{script}" {tree}'
     lab.run("unshare", "-rm", "sh", "-c", bound)
     assert (data.exists(), (tree / "lines").exists()) == (True, False)

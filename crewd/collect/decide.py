@@ -4,8 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from crewd import text
 from crewd.config.schema import Gc
+from crewd.messages import text
 from crewd.model import Activity, Merge, Reason, Worktree
 
 Action = Literal["collect", "shelve", "strip"]

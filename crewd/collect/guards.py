@@ -6,8 +6,10 @@ import os
 import re
 from collections.abc import Sequence
 
-from crewd import folders, paths, system
+from crewd import system
+from crewd.config.roots import Roots
 from crewd.config.schema import RepoSettings
+from crewd.files import folders, paths
 from crewd.git.base import Base
 from crewd.model import Reason, Worktree
 
@@ -33,14 +35,6 @@ _FAULTS = {
 }
 
 
-def real_roots(settings: RepoSettings) -> list[str]:
-    return [os.path.realpath(root) for root in settings.roots()]
-
-
-def is_managed(path: str, roots: Sequence[str]) -> bool:
-    return any(path != root and paths.within(path, root) for root in roots)
-
-
 def is_stale_lock(lock: str) -> bool:
     match = _CLAUDE_LOCK.fullmatch(lock.strip())
     return match is not None and int(match[1]) > 0 and not system.is_alive(int(match[1]), match[2])
@@ -51,7 +45,7 @@ class Guards:
         self, settings: RepoSettings, base: Base, worktrees: Sequence[Worktree], checked_out: list[str | None]
     ):
         """`checked_out` has the branch of every checkout, the main one included."""
-        self._roots = real_roots(settings)
+        self._roots = Roots(settings)
         self._base = base
         self._long_lived = re.compile("|".join(map(fnmatch.translate, LONG_LIVED + settings.gc.protect)))
         self._checkouts = collections.Counter(checked_out)
@@ -64,7 +58,7 @@ class Guards:
 
     def of(self, worktree: Worktree) -> tuple[Reason, ...]:
         reasons = [_FAULTS[worktree.fault]] if worktree.fault else []
-        if not is_managed(worktree.path, self._roots):
+        if not self._roots.manages(worktree.path):
             reasons.append(Reason("unmanaged", "it is outside the worktree roots"))
         if branch := worktree.branch:
             if branch in self._base.branches or self._long_lived.match(branch):
@@ -83,7 +77,7 @@ class Guards:
         """Folders in the roots that are no checkout at all. A root that holds the repo itself has too many to list."""
         return [
             path
-            for root in self._roots
+            for root in self._roots.folders
             if not paths.within(repo_path, root)
             for path in folders.children(root)
             if path not in known and path not in self._inside and not os.path.basename(path).startswith(".")

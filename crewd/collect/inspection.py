@@ -4,12 +4,14 @@ import os
 
 from msgspec import Struct
 
-from crewd import folders, paths, system, text
+from crewd import system
 from crewd.collect import submodules
 from crewd.collect.survey import Survey, survey
+from crewd.files import folders, paths
 from crewd.git import status
 from crewd.git.branches import tip
 from crewd.git.locate import pointer
+from crewd.messages import text
 from crewd.model import Reason, Repo, Worktree
 
 _OPERATIONS = {

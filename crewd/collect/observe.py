@@ -7,13 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 from msgspec import Struct, structs
 
-from crewd import paths
 from crewd.collect import decide, inspection, presence
 from crewd.collect.decide import Facts
 from crewd.collect.inspection import Inspection
 from crewd.collect.survey import git_activity
 from crewd.config.schema import Gc
-from crewd.errors import CrewdError
+from crewd.files import paths
+from crewd.messages.errors import CrewdError
 from crewd.model import Merge, Reason, Repo, Worktree
 
 WORKERS = min(8, (os.cpu_count() or 1) + 1)

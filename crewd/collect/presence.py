@@ -5,8 +5,9 @@ import os
 import time
 from collections.abc import Collection, Iterator
 
-from crewd import documents, folders, paths, system
-from crewd.errors import UsageError
+from crewd import system
+from crewd.files import documents, folders, paths
+from crewd.messages.errors import UsageError
 from crewd.model import Reason
 
 

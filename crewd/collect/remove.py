@@ -5,16 +5,16 @@ import secrets
 import time
 from collections.abc import Callable
 
-from crewd import folders, paths
 from crewd.collect import inspection, presence, restore, stand_in, trash
 from crewd.collect.decide import Action
 from crewd.collect.inspection import Inspection
 from crewd.collect.trash import Entry
-from crewd.errors import CrewdError
+from crewd.files import folders, paths
 from crewd.git import branches, reflog
 from crewd.git.command import git
 from crewd.git.reader import reading
 from crewd.git.registry import head_of
+from crewd.messages.errors import CrewdError
 from crewd.model import Reason, Repo, Worktree
 from crewd.store.records import Record
 

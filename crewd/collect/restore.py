@@ -7,14 +7,14 @@ from pathlib import Path
 
 from msgspec import structs
 
-from crewd import documents, folders, paths
 from crewd.collect import guards, stand_in, trash
 from crewd.collect.trash import Entry
-from crewd.errors import CrewdError
+from crewd.files import documents, folders, paths
 from crewd.git import branches, registry, status, unregistered
 from crewd.git.command import git, lines
 from crewd.git.locate import pointer
 from crewd.git.reader import reading
+from crewd.messages.errors import CrewdError
 
 
 def check_free(entry: Entry) -> None:

@@ -8,12 +8,13 @@ import os
 import re
 import stat
 
-from crewd import folders, system
+from crewd import system
 from crewd.collect.trash import Entry, Holdings
-from crewd.errors import GitError
+from crewd.files import folders
 from crewd.git import status
 from crewd.git.command import git, lines
 from crewd.git.status import Tracked
+from crewd.messages.errors import GitError
 
 BUILD_FOLDERS = {
     *("dist", "build", "target", "coverage", "htmlcov", "_build", ".next", ".nuxt", ".output", ".svelte-kit"),

@@ -8,8 +8,9 @@ import contextlib
 import os
 import shutil
 
-from crewd import folders, system
+from crewd import system
 from crewd.collect.trash import Entry
+from crewd.files import folders
 from crewd.git import registry
 from crewd.model import Repo
 

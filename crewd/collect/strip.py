@@ -3,8 +3,8 @@
 import os
 import tempfile
 
-from crewd import folders
 from crewd.collect.inspection import Inspection
+from crewd.files import folders
 from crewd.git import status
 from crewd.model import Worktree
 

@@ -2,7 +2,7 @@
 
 import os
 
-from crewd import documents
+from crewd.files import documents
 from crewd.git.command import git, lines
 
 

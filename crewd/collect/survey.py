@@ -7,8 +7,8 @@ import time
 
 from msgspec import Struct
 
-from crewd import folders
-from crewd.errors import CrewdError
+from crewd.files import folders
+from crewd.messages.errors import CrewdError
 from crewd.model import Activity
 
 MAX_FILES = 2_000_000

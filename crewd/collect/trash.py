@@ -11,10 +11,10 @@ from typing import Literal
 
 from msgspec import Struct, structs
 
-from crewd import folders, paths
-from crewd.errors import CrewdError
+from crewd.files import folders, paths
 from crewd.git.branches import Branch
 from crewd.git.command import git, lines
+from crewd.messages.errors import CrewdError
 from crewd.model import Repo
 from crewd.store import versioned
 

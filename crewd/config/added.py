@@ -6,10 +6,10 @@ import os
 import tomli_w
 from msgspec import Struct
 
-from crewd import documents, paths
 from crewd.config import tables
 from crewd.config.schema import RepoSettings
-from crewd.errors import UsageError
+from crewd.files import documents, paths
+from crewd.messages.errors import UsageError
 
 VERSION = 1
 

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 from msgspec import Struct, structs
 
-from crewd import paths, text
 from crewd.config import added, tables
 from crewd.config.schema import Defaults, RepoSettings, Settings
-from crewd.errors import UsageError
+from crewd.files import paths
+from crewd.messages import text
+from crewd.messages.errors import UsageError
 
 
 class Config(Struct, frozen=True):

@@ -23,7 +23,10 @@ class Prepare(Struct, frozen=True):
     copy: Names = (".env", ".env.local", "*/.env*", "*/*/.env*")
     env: Names = ()
     skip_branches: Names = ()
-    warm: bool = False
+    detect: bool = False
+    submodules: bool = True
+    warm: bool | None = None
+    """None: on for a detected install, off for a written hook."""
     warm_spares: Annotated[int, Meta(ge=1, le=16)] = 1
     warm_inputs: Names = ()
     warm_after: str = ""
@@ -33,7 +36,8 @@ class Prepare(Struct, frozen=True):
 class Sandbox(Struct, frozen=True):
     read: Names = ()
     write: Names = ()
-    network: bool = True
+    network: bool | Literal["registries"] = "registries"
+    hosts: Names = ()
     name: str = "groundcrew-claude"
 
 

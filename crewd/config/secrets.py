@@ -5,9 +5,10 @@ import os
 import re
 from collections.abc import Mapping
 
-from crewd import documents, paths, text
 from crewd.config.schema import Defaults
-from crewd.errors import UsageError
+from crewd.files import documents, paths
+from crewd.messages import text
+from crewd.messages.errors import UsageError
 
 _AGENT_KEYS = (
     *("ANTHROPIC_*", "CLAUDE_CODE_*", "CLAUDE_API_KEY", "AWS_BEARER_TOKEN_BEDROCK"),

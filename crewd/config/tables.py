@@ -9,10 +9,11 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from crewd import documents, text
 from crewd.config.runner_names import RUNNER_NAMES
 from crewd.config.schema import Duration
-from crewd.errors import UsageError
+from crewd.files import documents
+from crewd.messages import text
+from crewd.messages.errors import UsageError
 
 Table = dict[str, Any]
 _Shape = TypeVar("_Shape", bound=msgspec.Struct)

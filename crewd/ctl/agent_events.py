@@ -7,7 +7,7 @@ import os
 import sys
 
 from crewd.ctl import client
-from crewd.errors import NoDaemonError
+from crewd.messages.errors import NoDaemonError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def _tool_called(cwd: str, tool: object, id: object, arguments: object, **more: 
 
 def _shrug(error: Exception) -> int:
     if not isinstance(error, NoDaemonError):
-        from crewd import text
+        from crewd.messages import text
 
         print(f"crewctl: event ignored: {text.printable(str(error))[:300]}", file=sys.stderr)
     return 0

@@ -5,9 +5,10 @@ import importlib
 from collections.abc import Callable
 from typing import Any
 
-from crewd import __version__, text
+from crewd import __version__
 from crewd.config.runner_names import RUNNER_NAMES
-from crewd.errors import UsageError
+from crewd.messages import text
+from crewd.messages.errors import UsageError
 
 _EXAMPLES = """\
 examples:
@@ -95,23 +96,26 @@ def parser() -> argparse.ArgumentParser:
     _path(command("unpin", "collecting:pin", "let a pinned worktree be collected", ""))
     command("pause", "collecting:pause", "hold all automatic work", "")
     command("resume", "collecting:pause", "carry on after a pause", "")
-    add = command("add", "repos:add", "watch repos", "~/dev/app --prepare 'npm ci'")
+    add = command("add", "commands.repos:add", "watch repos", "~/dev/app --prepare 'npm ci'")
     _path(add, "paths", "*", "any folder in a repo (default: here)")
     add("--prepare", metavar="COMMAND", help="the hook that prepares each new worktree")
     add("--runner", choices=RUNNER_NAMES, help="the sandbox that the hook runs in")
     add("--root", action="append", default=[], metavar="DIR", help="another folder that holds worktrees")
     add("--warm", action=argparse.BooleanOptionalAction, help="keep the hook's result ready for the next worktree")
     _path(
-        command("remove", "repos:remove", "stop watching repos; nothing is deleted", "~/dev/app"),
+        command("remove", "commands.repos:remove", "stop watching repos; nothing is deleted", "~/dev/app"),
         "paths",
         "+",
         "a repo",
     )
-    _path(command("trust", "repos:trust", "let a repo's conditional hooks run, as they are now", ""), about="a repo")
-    _path(command("untrust", "repos:trust", "stop running a repo's conditional hooks", ""), about="a repo")
-    command("reload", "repos:reload", "read the settings again now", "")
     _path(
-        command("conditional-hooks", "repos:conditional_hooks", "show the conditional hooks in force", ""),
+        command("trust", "commands.repos:trust", "let a repo's conditional hooks run, as they are now", ""),
+        about="a repo",
+    )
+    _path(command("untrust", "commands.repos:trust", "stop running a repo's conditional hooks", ""), about="a repo")
+    command("reload", "commands.repos:reload", "read the settings again now", "")
+    _path(
+        command("conditional-hooks", "commands.repos:conditional_hooks", "show the conditional hooks in force", ""),
         about="a repo",
     )
     add = command(
@@ -121,9 +125,9 @@ def parser() -> argparse.ArgumentParser:
     add("--timeout", type=_duration, metavar="D", help="wait at most this long for preparation (default: 570s)")
     command("emit", "agents:emit", "handle another agent's tool event from stdin", "< event.json")
     for name, summary in ("install", "set up the service, or an agent's hooks"), ("uninstall", "reverse install"):
-        add = command(name, "install:install", summary, "claude")
+        add = command(name, "commands.install:install", summary, "claude")
         add("what", nargs="?", choices=("service", "claude", "pi"), default="service")
-    command("doctor", "doctor:doctor", "check the set-up, and say how to mend it", "")
+    command("doctor", "commands.doctor:doctor", "check the set-up, and say how to mend it", "")
     add = command("completions", "arguments:completions", "print a shell's completion script", "zsh", json=False)
     add("shell", choices=("bash", "zsh", "fish"))
     return top

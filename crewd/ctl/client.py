@@ -6,8 +6,9 @@ import _socket
 import json
 import sys
 
-from crewd import __version__, paths, protocol, system
-from crewd.errors import CrewdError, NoDaemonError, UsageError
+from crewd import __version__, system, wire
+from crewd.files import paths
+from crewd.messages.errors import CrewdError, NoDaemonError, UsageError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,14 +22,14 @@ def call(method: str, patience: float | None = None, /, **params: object) -> Any
     connection = _socket.socket(_socket.AF_UNIX)
     try:
         try:
-            connection.connect(system.socket_address(paths.runtime(), protocol.SOCKET_NAME))
+            connection.connect(system.socket_address(paths.runtime(), wire.SOCKET_NAME))
         except (FileNotFoundError, ConnectionRefusedError, NotADirectoryError):
             hint = "start the service with `crewctl install`, or run `crewd REPO` in another terminal"
             raise NoDaemonError("crewd is not running", hint) from None
         connection.settimeout(patience)
         chunks = [b""]
         try:
-            connection.sendall(protocol.encode(id=1, method=method, params=params))
+            connection.sendall(wire.encode(id=1, method=method, params=params))
         except (BrokenPipeError, ConnectionResetError):
             chunks = [b""]  # a refusal may be waiting to be read
         while not chunks[-1].endswith(b"\n"):
@@ -47,10 +48,10 @@ def call(method: str, patience: float | None = None, /, **params: object) -> Any
 def _result(reply: dict[str, Any]) -> Any:
     mismatch = f"the running daemon is crewd {reply.get('crewd')}, but crewctl is {__version__}"
     if reply.get("crewd", __version__) != __version__:
-        if reply.get("error", {}).get("code") in (protocol.NO_SUCH_METHOD, protocol.INVALID_PARAMS):
+        if reply.get("error", {}).get("code") in (wire.NO_SUCH_METHOD, wire.INVALID_PARAMS):
             raise CrewdError(mismatch, _RESTART)
         print(f"crewctl: {mismatch}; {_RESTART}", file=sys.stderr)
     if error := reply.get("error"):
-        kind = UsageError if error["code"] in (UsageError.exit_code, protocol.INVALID_PARAMS) else CrewdError
+        kind = UsageError if error["code"] in (UsageError.exit_code, wire.INVALID_PARAMS) else CrewdError
         raise kind(error["message"], error.get("data", {}).get("hint", ""))
     return reply["result"]

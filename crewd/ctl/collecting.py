@@ -5,10 +5,10 @@ import sys
 import time
 from argparse import Namespace
 
-from crewd import text
 from crewd.ctl import client, naming, terminal
 from crewd.ctl.terminal import Json, short
-from crewd.errors import CrewdError
+from crewd.messages import text
+from crewd.messages.errors import CrewdError
 
 _DONE = {"collect": "Collected", "shelve": "Shelved", "strip": "Freed the dependencies of"}
 _WOULD = {"collect": "Would collect", "shelve": "Would shelve", "strip": "Would free the dependencies of"}

@@ -9,10 +9,11 @@ import time
 from argparse import Namespace
 from pathlib import Path
 
-from crewd import paths, text
 from crewd.ctl import naming, terminal
 from crewd.ctl.follow import Follower
 from crewd.ctl.terminal import Json
+from crewd.files import paths
+from crewd.messages import text
 from crewd.store import log
 
 

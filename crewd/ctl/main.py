@@ -4,9 +4,9 @@ import json
 import os
 import sys
 
-from crewd import paths
 from crewd.ctl import client
-from crewd.errors import CrewdError
+from crewd.files import paths
+from crewd.messages.errors import CrewdError
 
 
 def main() -> int:
@@ -20,7 +20,7 @@ def main() -> int:
     except KeyboardInterrupt:
         return 130
     except (CrewdError, OSError) as error:
-        from crewd import text
+        from crewd.messages import text
 
         print(f"crewctl: {text.printable(str(error))}", file=sys.stderr)
         return error.exit_code if isinstance(error, CrewdError) else 1

@@ -3,10 +3,11 @@
 import contextlib
 import os
 
-from crewd import paths, text
 from crewd.ctl import client
 from crewd.ctl.terminal import Json
-from crewd.errors import NoDaemonError, UsageError
+from crewd.files import paths
+from crewd.messages import text
+from crewd.messages.errors import NoDaemonError, UsageError
 
 
 def absolute(path: str | None) -> str:

@@ -6,12 +6,13 @@ import sys
 import time
 from argparse import Namespace
 
-from crewd import documents, paths, text
 from crewd.ctl import client, naming, terminal
 from crewd.ctl.follow import Follower
 from crewd.ctl.terminal import Json, quoted, short
-from crewd.errors import CrewdError, TimedOutError, UsageError
-from crewd.protocol import UNDER_WAY
+from crewd.files import documents, paths
+from crewd.messages import text
+from crewd.messages.errors import CrewdError, TimedOutError, UsageError
+from crewd.wire import UNDER_WAY
 
 SKIP_LABEL = "groundcrew-skip-prepare"
 _FOREVER = 10**9

@@ -8,10 +8,10 @@ import textwrap
 import time
 from argparse import Namespace
 
-from crewd import text
 from crewd.ctl import client, naming, terminal
 from crewd.ctl.terminal import Json, Line, Span, fit, short
-from crewd.errors import NoDaemonError
+from crewd.messages import text
+from crewd.messages.errors import NoDaemonError
 
 _COLOURS = {
     **dict.fromkeys(("ready", "merged"), "green"),

@@ -8,7 +8,8 @@ from argparse import Namespace
 from collections.abc import Iterable
 from typing import Any
 
-from crewd import paths, text
+from crewd.files import paths
+from crewd.messages import text
 
 Json = dict[str, Any]
 Span = tuple[str, str]

@@ -14,9 +14,9 @@ from crewd.daemon import events, noticing
 from crewd.daemon.crew import Crew
 from crewd.daemon.judge import Judge, Result
 from crewd.daemon.keeper import Keeper, View
-from crewd.errors import CrewdError
 from crewd.git import registry
 from crewd.git.reader import reading
+from crewd.messages.errors import CrewdError
 from crewd.model import Reason
 from crewd.store import log
 

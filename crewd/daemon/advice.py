@@ -3,14 +3,14 @@
 import os
 import shlex
 
-from crewd import text
 from crewd.config import lockfiles
 from crewd.daemon import sweeping
 from crewd.daemon.keeper import Keeper
+from crewd.messages import text
 from crewd.model import Worktree
-from crewd.protocol import UNDER_WAY
 from crewd.store import hook_log
 from crewd.store.records import Record
+from crewd.wire import UNDER_WAY
 
 
 def advice(keeper: Keeper, worktree: Worktree, record: Record, stalled: bool) -> list[str]:

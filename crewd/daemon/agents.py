@@ -8,14 +8,14 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
+from crewd.conditional_hooks import fire, sources
+from crewd.conditional_hooks.fire import Firing, Occasion
+from crewd.conditional_hooks.format import Hook
 from crewd.daemon import events, noticing, preparing
 from crewd.daemon.advice import advice
 from crewd.daemon.crew import Crew
 from crewd.daemon.keeper import Keeper
 from crewd.git import locate
-from crewd.hooks import fire, sources
-from crewd.hooks.fire import Firing, Occasion
-from crewd.hooks.format import Hook
 from crewd.model import hook_variables
 from crewd.store import log
 from crewd.store.records import Record

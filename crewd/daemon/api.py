@@ -8,9 +8,12 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta
 
-from crewd import __version__, text
-from crewd.collect import guards, trash
+from crewd import __version__
+from crewd.collect import trash
 from crewd.collect.observe import Depth
+from crewd.conditional_hooks import sources
+from crewd.conditional_hooks.format import TOOL_EVENTS
+from crewd.config.roots import Roots
 from crewd.daemon import forcing, noticing, preparing, report, sweeping, undoing
 from crewd.daemon.agents import Agents, ToolCall
 from crewd.daemon.crew import Crew
@@ -18,14 +21,13 @@ from crewd.daemon.judge import Result
 from crewd.daemon.keeper import Keeper
 from crewd.daemon.report import Json
 from crewd.daemon.server import Path, hung_up
-from crewd.errors import CrewdError, UsageError
 from crewd.git import provenance
-from crewd.hooks import sources
-from crewd.hooks.format import TOOL_EVENTS
+from crewd.messages import text
+from crewd.messages.errors import CrewdError, UsageError
 from crewd.model import Worktree
 from crewd.prepare import env_files, plan
 from crewd.prepare.execute import runner_for
-from crewd.store import holds, log
+from crewd.store import log, pins
 
 Seconds = Annotated[float, Meta(ge=0, le=10**9)]
 _APPEARS_WITHIN, _SLIMS_WITHIN = 5, 1
@@ -85,7 +87,7 @@ class Api:
         chosen: dict[Keeper, set[str] | None] = {} if paths else dict.fromkeys(crew.keepers.values())
         for path in paths:
             keeper, worktree = self._repo(path)
-            if worktree is None and path != keeper.path and guards.is_managed(path, guards.real_roots(keeper.settings)):
+            if worktree is None and path != keeper.path and Roots(keeper.settings).manages(path):
                 raise CrewdError(f"{path} is not a worktree")
             ids = chosen.get(keeper, set())
             chosen[keeper] = None if worktree is None or ids is None else ids | {worktree.id}
@@ -108,16 +110,14 @@ class Api:
 
     def wait(self, path: Path, timeout: Seconds = 10**9) -> Json:
         crew, began = self._crew, time.monotonic()
-        roots = [root for keeper in crew.keepers.values() for root in guards.real_roots(keeper.settings)]
+        managed = any(Roots(keeper.settings).manages(path) for keeper in crew.keepers.values())
         keeper, worktree = noticing.lookup(crew, path)
         # `git worktree add` may only just have been started.
-        while (
-            not worktree and guards.is_managed(path, roots) and time.monotonic() - began < min(timeout, _APPEARS_WITHIN)
-        ):
+        while not worktree and managed and time.monotonic() - began < min(timeout, _APPEARS_WITHIN):
             crew.stopping.wait(0.02)
             keeper, worktree = noticing.lookup(crew, path)
         if not (keeper and worktree):
-            keeper = self._worktree(path)[0] if guards.is_managed(path, roots) else self._repo(path)[0]
+            keeper = self._worktree(path)[0] if managed else self._repo(path)[0]
             return {"path": keeper.path, "state": "skipped", "detail": "it is the main checkout", "copied": []}
         if (record := keeper.record(worktree.id)) and record.stripped and record.state == "adopted":
             preparing.ask(crew, keeper, worktree.id)
@@ -194,7 +194,7 @@ class Api:
     def restore(self, path: Path, id: str = "") -> Json:
         keeper, worktree = noticing.lookup(self._crew, path)
         if keeper and worktree and (record := keeper.record(worktree.id)) and record.stripped and worktree.path == path:
-            holds.place(worktree.id)
+            pins.place(worktree.id)
             preparing.ask(self._crew, keeper, worktree.id)
             return {"path": worktree.path, "branch": worktree.branch}
         if (entry := undoing.find(self._crew, id, path)) is None:
@@ -207,14 +207,14 @@ class Api:
         with keeper.sweep_lock:  # so that it holds by the time this returns
             if not os.path.isdir(worktree.admin):
                 raise CrewdError(f"{worktree.path} was collected just now", "`crewctl restore` brings it back, pinned")
-            holds.place(worktree.id) if pinned else holds.lift(worktree.id)
+            pins.place(worktree.id) if pinned else pins.lift(worktree.id)
         log.info("worktree pinned" if pinned else "worktree unpinned", worktree=worktree.path)
         self._crew.sweeps.add(keeper.path)
         return {"path": worktree.path, "pinned": pinned}
 
     def pause(self, paused: bool) -> Json:
         crew = self._crew
-        holds.place(holds.PAUSE) if paused else holds.lift(holds.PAUSE)
+        pins.place(pins.PAUSE) if paused else pins.lift(pins.PAUSE)
         log.info("paused" if paused else "resumed")
         for path, keeper in crew.keepers.items():
             with keeper.sweep_lock:

@@ -11,7 +11,7 @@ from crewd.daemon.keeper import Keeper
 from crewd.daemon.queue import WorkQueue
 from crewd.daemon.schedule import Clock
 from crewd.daemon.watchers import Watchers
-from crewd.store import holds
+from crewd.store import pins
 
 
 class Crew:
@@ -38,7 +38,7 @@ class Crew:
 
     @property
     def paused(self) -> bool:
-        return holds.PAUSE in holds.current()
+        return pins.PAUSE in pins.current()
 
     @contextlib.contextmanager
     def hook_slot(self, cancel: threading.Event) -> Iterator[None]:

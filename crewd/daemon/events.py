@@ -3,15 +3,15 @@
 import os
 import time
 
+from crewd.conditional_hooks import fire, sources, vetting
+from crewd.conditional_hooks.fire import Firing, Occasion
+from crewd.conditional_hooks.format import Hook
 from crewd.daemon.crew import Crew
 from crewd.daemon.keeper import Keeper
-from crewd.errors import CrewdError
 from crewd.git import locate
-from crewd.hooks import fire, sources, vetting
-from crewd.hooks.fire import Firing, Occasion
-from crewd.hooks.format import Hook
+from crewd.messages.errors import CrewdError
 from crewd.model import hook_variables
-from crewd.store import holds, log
+from crewd.store import log, pins
 from crewd.store.records import Event
 
 
@@ -46,7 +46,7 @@ def deliver(crew: Crew, keeper: Keeper) -> None:
             event = outbox[0]
         id = event.variables["CREWD_WORKTREE_ID"]
         farewell = event.name == "worktree_removing"
-        reprieved = farewell and id in holds.current()  # pinned while the event waited its turn
+        reprieved = farewell and id in pins.current()  # pinned while the event waited its turn
         if not reprieved:
             _handle(crew, keeper, event)
         if crew.out_of_time.is_set():  # cut short, so it runs again at the next start

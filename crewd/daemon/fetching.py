@@ -5,10 +5,10 @@ import time
 from crewd.daemon import noticing, sweeping
 from crewd.daemon.crew import Crew
 from crewd.daemon.keeper import Keeper, View
-from crewd.errors import CrewdError
 from crewd.git import fetch
 from crewd.git.reader import reading
 from crewd.git.verdicts import Verdicts
+from crewd.messages.errors import CrewdError
 from crewd.model import Worktree
 
 BACKGROUND_TIMEOUT, FOREGROUND_TIMEOUT = 120, 20

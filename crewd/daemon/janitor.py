@@ -5,11 +5,11 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 
-from crewd import documents, folders
 from crewd.collect import expire, restore, slim, stand_in, trash
 from crewd.collect.trash import Entry
 from crewd.daemon.queue import WorkQueue
-from crewd.errors import CrewdError
+from crewd.files import documents, folders
+from crewd.messages.errors import CrewdError
 from crewd.model import Repo
 from crewd.store import log
 

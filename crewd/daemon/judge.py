@@ -10,8 +10,8 @@ from crewd.daemon import events
 from crewd.daemon.crew import Crew
 from crewd.daemon.keeper import Keeper
 from crewd.model import Activity, Reason
-from crewd.protocol import UNDER_WAY
-from crewd.store import holds
+from crewd.store import pins
+from crewd.wire import UNDER_WAY
 
 
 class Result(Struct, frozen=True):
@@ -27,8 +27,8 @@ class Judge:
 
     def __init__(self, crew: Crew, keeper: Keeper, *, ignore_activity: bool = False) -> None:
         self._keeper, self._clock, self._ignore_activity = keeper, crew.clock, ignore_activity
-        self._holds, self._pending = holds.current(), events.pending(keeper)
-        self._everywhere = [Reason("paused", "crewd is paused; run `crewctl resume`")] * (holds.PAUSE in self._holds)
+        self._holds, self._pending = pins.current(), events.pending(keeper)
+        self._everywhere = [Reason("paused", "crewd is paused; run `crewctl resume`")] * (pins.PAUSE in self._holds)
         self._everywhere += [Reason("paused", "WORKTREE_GC=0 is set")] * (not crew.config.gc_enabled)
         if crew.keepers.get(keeper.path) is not keeper or crew.stopping.is_set():
             self._everywhere.append(Reason("paused", "crewd has stopped watching this repo"))

@@ -10,9 +10,9 @@ from msgspec import Struct
 from crewd.collect.decide import Facts
 from crewd.collect.observe import Observer
 from crewd.config.schema import RepoSettings
-from crewd.errors import CrewdError
 from crewd.git.base import Base
 from crewd.git.verdicts import Verdicts
+from crewd.messages.errors import CrewdError
 from crewd.model import Repo, Worktree, hook_variables
 from crewd.prepare.stock import Stock
 from crewd.store import log

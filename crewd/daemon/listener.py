@@ -4,8 +4,10 @@ import contextlib
 import os
 import socket
 
-from crewd import paths, process, protocol, system
-from crewd.errors import CrewdError
+from crewd import system, wire
+from crewd.files import paths
+from crewd.messages.errors import CrewdError
+from crewd.processes import process
 
 
 def listen() -> socket.socket:
@@ -19,13 +21,13 @@ def listen() -> socket.socket:
         if not process.try_lock(lock):
             raise CrewdError("crewd is already running", "see `crewctl status`")
         with contextlib.suppress(FileNotFoundError):  # only the lock's holder may clear a stale socket
-            os.unlink(paths.runtime(protocol.SOCKET_NAME))
+            os.unlink(paths.runtime(wire.SOCKET_NAME))
         listener = socket.socket(socket.AF_UNIX)
-        listener.bind(system.socket_address(folder, protocol.SOCKET_NAME))
-        os.chmod(paths.runtime(protocol.SOCKET_NAME), 0o600)
+        listener.bind(system.socket_address(folder, wire.SOCKET_NAME))
+        os.chmod(paths.runtime(wire.SOCKET_NAME), 0o600)
     except OSError as error:
         raise CrewdError(
             f"cannot listen in {folder}: {error.strerror}", "make it writable, or set CREWD_HOME"
         ) from None
-    listener.listen(protocol.MAX_CLIENTS)
+    listener.listen(wire.MAX_CLIENTS)
     return listener

@@ -8,10 +8,12 @@ import resource
 import sys
 import time
 
-from crewd import __version__, paths, system, text
+from crewd import __version__, system
 from crewd.config.runner_names import RUNNER_NAMES
 from crewd.daemon.signals import Signals
-from crewd.errors import CrewdError
+from crewd.files import paths
+from crewd.messages import text
+from crewd.messages.errors import CrewdError
 
 
 def _parser() -> argparse.ArgumentParser:

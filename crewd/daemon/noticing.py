@@ -4,19 +4,19 @@ import contextlib
 import os
 import time
 
-from crewd.collect import guards
 from crewd.collect.observe import Observer
+from crewd.config.roots import Roots
 from crewd.daemon import events
 from crewd.daemon.crew import Crew
 from crewd.daemon.keeper import Keeper, View
-from crewd.errors import CrewdError
 from crewd.git import base, locate, registry
 from crewd.git.reader import reading
 from crewd.git.verdicts import Verdicts
+from crewd.messages.errors import CrewdError
 from crewd.model import Repo, Worktree
-from crewd.protocol import UNDER_WAY
-from crewd.store import holds, log
+from crewd.store import log, pins
 from crewd.store.records import Record
+from crewd.wire import UNDER_WAY
 
 _SETTLE = 0.2
 """How long a sweep waits for a burst of changes to end, and stays out of a new hook's way."""
@@ -76,7 +76,7 @@ def _watch(crew: Crew, keeper: Keeper, view: View | None) -> None:
 
 
 def _reconcile(crew: Crew, keeper: Keeper, view: View) -> None:
-    records, roots = keeper.records, guards.real_roots(keeper.settings)
+    records, roots = keeper.records, Roots(keeper.settings)
     known = records.memory.worktrees
     present = {*view.by_id, *keeper.moving, *_being_written(crew, keeper, view)}
     for id, cancel in list(keeper.preparing.items()):
@@ -86,7 +86,7 @@ def _reconcile(crew: Crew, keeper: Keeper, view: View) -> None:
     def described(worktree: Worktree) -> tuple[str, str | None, bool]:
         # An entry that is being written or deleted has no HEAD to go by.
         branch = worktree.branch or (known[worktree.id].branch if worktree.id in known and not worktree.head else None)
-        return worktree.path, branch, guards.is_managed(worktree.path, roots)
+        return worktree.path, branch, roots.manages(worktree.path)
 
     gone = known.keys() - present
     changed = [
@@ -137,7 +137,7 @@ def _forget(crew: Crew, keeper: Keeper, id: str) -> None:
     record = memory.worktrees.pop(id)
     memory.tasks.pop(record.branch or "", None)
     with contextlib.suppress(OSError):
-        holds.lift(id)
+        pins.lift(id)
     log.info("worktree gone", worktree=record.path)
     if record.managed:
         events.announce(crew, keeper, "worktree_removed", keeper.variables(id, record))

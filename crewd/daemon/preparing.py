@@ -5,19 +5,19 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
-from crewd import dotgit
 from crewd.daemon import events
 from crewd.daemon.crew import Crew
 from crewd.daemon.keeper import Keeper
+from crewd.files import dotgit
 from crewd.git import registry
 from crewd.model import Repo, Worktree
 from crewd.prepare import plan, ports
 from crewd.prepare.execute import Site
 from crewd.prepare.preparation import Outcome, Preparation
-from crewd.protocol import UNDER_WAY
 from crewd.store import log
 from crewd.store.hook_log import HookLog
 from crewd.store.records import Record
+from crewd.wire import UNDER_WAY
 
 
 def prepare(crew: Crew, keeper: Keeper, id: str) -> None:

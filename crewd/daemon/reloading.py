@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Callable
 
-from crewd import paths
 from crewd.config import added
 from crewd.config.load import Config
 from crewd.daemon import noticing
@@ -13,7 +12,8 @@ from crewd.daemon.crew import Crew
 from crewd.daemon.keeper import Keeper
 from crewd.daemon.queue import WorkQueue
 from crewd.daemon.warming import Warmer
-from crewd.errors import CrewdError
+from crewd.files import paths
+from crewd.messages.errors import CrewdError
 from crewd.prepare.stock import Stock
 from crewd.store import log
 

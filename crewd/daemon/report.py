@@ -7,10 +7,10 @@ from msgspec import structs
 
 from crewd.collect.decide import Decision, Facts
 from crewd.collect.trash import Entry
+from crewd.conditional_hooks import sources
 from crewd.daemon.crew import Crew
 from crewd.daemon.judge import Judge
 from crewd.daemon.keeper import Keeper
-from crewd.hooks import sources
 from crewd.model import Activity, Merge, Worktree
 from crewd.store.records import Record
 

@@ -14,8 +14,10 @@ from typing import Any, NewType
 
 import msgspec
 
-from crewd import __version__, documents, protocol, system, text
-from crewd.errors import CrewdError, UsageError
+from crewd import __version__, system, wire
+from crewd.files import documents
+from crewd.messages import text
+from crewd.messages.errors import CrewdError, UsageError
 from crewd.store import log
 
 Path = NewType("Path", str)
@@ -38,7 +40,7 @@ def hung_up() -> bool:
 
 
 def serve(listener: socket.socket, api: object) -> None:
-    room = threading.BoundedSemaphore(protocol.MAX_CLIENTS)
+    room = threading.BoundedSemaphore(wire.MAX_CLIENTS)
 
     def attend(connection: socket.socket) -> None:
         with connection, contextlib.suppress(OSError):
@@ -57,8 +59,8 @@ def serve(listener: socket.socket, api: object) -> None:
             threading.Thread(target=attend, args=(connection,), name="client", daemon=True).start()
             continue
         with connection, contextlib.suppress(OSError):
-            refusal = _Refusal(1, f"crewd already has its limit of {protocol.MAX_CLIENTS} clients; try again")
-            connection.sendall(protocol.encode(id=None, error=refusal.error))
+            refusal = _Refusal(1, f"crewd already has its limit of {wire.MAX_CLIENTS} clients; try again")
+            connection.sendall(wire.encode(id=None, error=refusal.error))
 
 
 def _converse(connection: socket.socket, api: object) -> None:
@@ -67,10 +69,10 @@ def _converse(connection: socket.socket, api: object) -> None:
     _client.connection = connection
     connection.settimeout(_SILENCE)
     with connection.makefile("rb") as stream:
-        while line := stream.readline(protocol.MAX_REQUEST_BYTES + 1):
-            if len(line) > protocol.MAX_REQUEST_BYTES:
-                message = f"the request is larger than the limit of {text.size(protocol.MAX_REQUEST_BYTES)}"
-                connection.sendall(protocol.encode(id=None, error=_Refusal(protocol.INVALID_REQUEST, message).error))
+        while line := stream.readline(wire.MAX_REQUEST_BYTES + 1):
+            if len(line) > wire.MAX_REQUEST_BYTES:
+                message = f"the request is larger than the limit of {text.size(wire.MAX_REQUEST_BYTES)}"
+                connection.sendall(wire.encode(id=None, error=_Refusal(wire.INVALID_REQUEST, message).error))
                 return
             connection.sendall(_answer(api, line))
 
@@ -88,17 +90,17 @@ def _answer(api: object, line: bytes) -> bytes:
         outcome = {"error": {"code": 1, "message": str(error)}}
     except Exception as error:
         log.bug(method=request.get("method"))
-        outcome = {"error": {"code": protocol.INTERNAL_ERROR, "message": f"unexpected {error!r}; see `crewctl logs`"}}
-    return protocol.encode(id=request["id"], crewd=__version__, **outcome) if "id" in request else b""
+        outcome = {"error": {"code": wire.INTERNAL_ERROR, "message": f"unexpected {error!r}; see `crewctl logs`"}}
+    return wire.encode(id=request["id"], crewd=__version__, **outcome) if "id" in request else b""
 
 
 def _request(line: bytes) -> dict[str, Any]:
     try:
         request = documents.parse_json(line, "the request")
     except UsageError as error:
-        raise _Refusal(protocol.PARSE_ERROR, error.cause) from None
+        raise _Refusal(wire.PARSE_ERROR, error.cause) from None
     if not isinstance(request, dict) or request.get("jsonrpc") != "2.0" or not isinstance(request.get("method"), str):
-        raise _Refusal(protocol.INVALID_REQUEST, 'a request is one object with "jsonrpc": "2.0" and a method')
+        raise _Refusal(wire.INVALID_REQUEST, 'a request is one object with "jsonrpc": "2.0" and a method')
     return request
 
 
@@ -110,7 +112,7 @@ def _signature(method: Callable[..., object]) -> tuple[inspect.Signature, dict[s
 def _bind(api: object, name: str, params: object) -> Callable[[], object]:
     method = getattr(api, name, None) if name.isidentifier() and not name.startswith("_") else None
     if method is None:
-        raise _Refusal(protocol.NO_SUCH_METHOD, f"there is no method {name[:80]}")
+        raise _Refusal(wire.NO_SUCH_METHOD, f"there is no method {name[:80]}")
     signature, types = _signature(method)
     try:
         if not isinstance(params, dict):
@@ -121,5 +123,5 @@ def _bind(api: object, name: str, params: object) -> Callable[[], object]:
             if path is not None and (not os.path.isabs(path) or "\0" in path or len(os.fsencode(path)) > _LONGEST_PATH):
                 raise ValueError(f"a path must be absolute, with no NUL and at most {_LONGEST_PATH} bytes")
     except (TypeError, ValueError, msgspec.ValidationError) as error:
-        raise _Refusal(protocol.INVALID_PARAMS, f"bad params for {name}: {str(error)[:200]}") from None
+        raise _Refusal(wire.INVALID_PARAMS, f"bad params for {name}: {str(error)[:200]}") from None
     return functools.partial(method, **arguments)

@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from crewd import __version__, documents, folders, paths, protocol, system
+from crewd import __version__, system, wire
 from crewd.collect.observe import Depth
 from crewd.config.load import Config
 from crewd.daemon import events, fetching, noticing, preparing, server, sweeping
@@ -20,7 +20,8 @@ from crewd.daemon.reloading import Reloader
 from crewd.daemon.schedule import Schedule
 from crewd.daemon.signals import Signals
 from crewd.daemon.warming import Warmer
-from crewd.errors import CrewdError
+from crewd.files import documents, folders, paths
+from crewd.messages.errors import CrewdError
 from crewd.prepare import execute
 from crewd.runners import choice
 from crewd.store import hook_log, log
@@ -142,7 +143,7 @@ class Service:
         crew = self._crew
         _tell_systemd("STOPPING=1")
         with contextlib.suppress(OSError):
-            os.unlink(paths.runtime(protocol.SOCKET_NAME))
+            os.unlink(paths.runtime(wire.SOCKET_NAME))
         crew.stopping.set()
         for keeper in crew.keepers.values():
             for cancel in list(keeper.preparing.values()):

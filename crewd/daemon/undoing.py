@@ -7,9 +7,9 @@ from crewd.collect.trash import Entry
 from crewd.daemon import events, noticing, preparing
 from crewd.daemon.crew import Crew
 from crewd.daemon.keeper import Keeper
-from crewd.errors import CrewdError
 from crewd.git import registry
-from crewd.store import holds, log
+from crewd.messages.errors import CrewdError
+from crewd.store import log, pins
 from crewd.store.records import Record
 
 
@@ -26,7 +26,7 @@ def undo(crew: Crew, entry: Entry) -> None:
 
     def bring_back(entry: Entry) -> None:
         restore.check_free(entry)
-        holds.place(entry.worktree_id)  # first, so that a crash cannot leave it back but unpinned
+        pins.place(entry.worktree_id)  # first, so that a crash cannot leave it back but unpinned
         restored = restore.restore(entry)
         if keeper:
             _enrol(crew, keeper, restored)
@@ -51,8 +51,8 @@ def _enrol(crew: Crew, keeper: Keeper, entry: Entry) -> None:
     if known is None:
         raise CrewdError(f"{entry.path} was removed again while it was being restored")
     if (id := known[0]) != entry.worktree_id:
-        holds.place(id)
-        holds.lift(entry.worktree_id)
+        pins.place(id)
+        pins.lift(entry.worktree_id)
     branch = entry.branch.name if entry.branch else None
     port = 0 if entry.port in preparing.taken_ports(crew) else entry.port
     record = Record(entry.path, branch, "queued", port=port, managed=True, released=entry.released, announced=True)

@@ -7,13 +7,13 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from crewd import folders, paths
 from crewd.config.schema import RepoSettings
 from crewd.daemon.crew import Crew
 from crewd.daemon.keeper import Keeper, View
-from crewd.errors import CrewdError
+from crewd.files import folders, paths
 from crewd.git import provenance
 from crewd.git.command import git
+from crewd.messages.errors import CrewdError
 from crewd.prepare import env_files, environment, spare
 from crewd.prepare.recipe import digest_files
 from crewd.prepare.spare import Spare

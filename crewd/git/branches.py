@@ -4,9 +4,9 @@ import threading
 
 from msgspec import Struct
 
-from crewd.errors import GitError
 from crewd.git import reflog
 from crewd.git.command import fields, git
+from crewd.messages.errors import GitError
 
 _LONGEST_LOG = 1000
 # git takes one lock on the config and one on packed refs, and does not wait long for either.

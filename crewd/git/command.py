@@ -4,8 +4,9 @@ import functools
 import os
 from collections.abc import Iterable, Mapping
 
-from crewd import process, text
-from crewd.errors import GitError
+from crewd.messages import text
+from crewd.messages.errors import GitError
+from crewd.processes import process
 
 OLDEST_VERSION = (2, 34)
 _SETTINGS = (

@@ -3,11 +3,11 @@
 import os
 import threading
 
-from crewd import process
-from crewd.errors import GitError
 from crewd.git import command
 from crewd.git.base import COPIES
+from crewd.messages.errors import GitError
 from crewd.model import Repo
+from crewd.processes import process
 
 _QUIETLY = ("--quiet", "--no-tags", "--no-prune", "--no-write-fetch-head", "--no-recurse-submodules", "--refmap=")
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from crewd import documents
+from crewd.files import documents
 from crewd.git.command import fields, git, lines
 from crewd.model import Repo
 

@@ -2,7 +2,7 @@
 
 import os
 
-from crewd.errors import UsageError
+from crewd.messages.errors import UsageError
 from crewd.model import Repo
 
 

@@ -7,13 +7,13 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from crewd import text
-from crewd.errors import GitError
 from crewd.git import witness
 from crewd.git.content import Contents
 from crewd.git.graph import Graph
 from crewd.git.history import Change, History, Version
 from crewd.git.witness import Touch
+from crewd.messages import text
+from crewd.messages.errors import GitError
 from crewd.model import Merge
 
 MAX_OWN_COMMITS = 5000

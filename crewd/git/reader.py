@@ -9,11 +9,11 @@ from typing import Protocol
 import pygit2
 from pygit2.enums import RepositoryOpenFlag
 
-from crewd import process
-from crewd.errors import GitError
 from crewd.git import command
 from crewd.git.command import fields, git
+from crewd.messages.errors import GitError
 from crewd.model import Repo
+from crewd.processes import process
 
 _BATCH_SECONDS = 120
 pygit2.settings.enable_caching(False)

@@ -4,7 +4,7 @@ import functools
 import os
 from collections.abc import Callable
 
-from crewd import folders, paths
+from crewd.files import folders, paths
 from crewd.git.command import fields, git
 from crewd.git.locate import line, pointer
 from crewd.git.reader import Reader

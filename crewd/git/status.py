@@ -5,7 +5,7 @@ import re
 import stat
 from typing import NamedTuple
 
-from crewd import folders
+from crewd.files import folders
 from crewd.git.command import fields, git
 
 _TRUST_NOTHING = (

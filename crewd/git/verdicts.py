@@ -6,13 +6,13 @@ from collections.abc import Collection, Sequence
 
 from msgspec import Struct, structs
 
-from crewd.errors import CrewdError
 from crewd.git import proof, reflog
 from crewd.git.base import Base
 from crewd.git.content import Contents
 from crewd.git.history import History
 from crewd.git.proof import Finding
 from crewd.git.reader import Reader
+from crewd.messages.errors import CrewdError
 from crewd.model import Merge, Repo, Worktree
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
-from crewd.errors import GitError
 from crewd.git.content import Contents
 from crewd.git.history import Version
+from crewd.messages.errors import GitError
 
 
 class Touch(NamedTuple):

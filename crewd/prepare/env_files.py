@@ -7,11 +7,12 @@ import os
 import stat
 from collections.abc import Iterator
 
-from crewd import documents, folders, system
+from crewd import system
 from crewd.config.schema import RepoSettings
-from crewd.errors import CrewdError
+from crewd.files import documents, folders
 from crewd.git import status
 from crewd.git.command import fields, git
+from crewd.messages.errors import CrewdError
 from crewd.model import Repo
 
 MAX_FILES = 10_000

@@ -4,10 +4,10 @@ import fnmatch
 import os
 import re
 
-from crewd import text
 from crewd.config import secrets
 from crewd.config.schema import RepoSettings
-from crewd.runners import places
+from crewd.messages import text
+from crewd.runners import known_paths
 
 _GENERAL = (
     *("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TZ", "TMPDIR", "LANG", "LANGUAGE", "LC_*", "SDKROOT"),
@@ -19,7 +19,7 @@ _REGISTRIES = (
     *("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "UV_INDEX", "UV_INDEX_URL", "UV_DEFAULT_INDEX", "UV_EXTRA_INDEX_URL"),
     "GOPRIVATE",
 )
-ALLOWED = _GENERAL + places.TOOLCHAIN_VARIABLES + places.CERTIFICATE_VARIABLES + places.CACHE_VARIABLES
+ALLOWED = _GENERAL + known_paths.TOOLCHAIN_VARIABLES + known_paths.CERTIFICATE_VARIABLES + known_paths.CACHE_VARIABLES
 
 
 def without_logins(env: dict[str, str]) -> dict[str, str]:

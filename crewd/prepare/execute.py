@@ -8,12 +8,13 @@ import threading
 
 from msgspec import Struct, structs
 
-from crewd import documents, dotgit, folders, paths, process
 from crewd.config import secrets
 from crewd.config.schema import RepoSettings
-from crewd.errors import UsageError
+from crewd.files import documents, dotgit, folders, paths
+from crewd.messages.errors import UsageError
 from crewd.model import Repo
 from crewd.prepare.plan import Step
+from crewd.processes import process
 from crewd.runners import choice, landlock, sdx
 from crewd.runners.request import Request
 from crewd.store.hook_log import HookLog

@@ -6,9 +6,10 @@ from typing import Literal
 
 from msgspec import Struct
 
-from crewd import documents, paths, text
 from crewd.config.schema import Defaults, RepoSettings
-from crewd.errors import CrewdError
+from crewd.files import documents, paths
+from crewd.messages import text
+from crewd.messages.errors import CrewdError
 
 COMMITTED_FILE = ".groundcrew/config.json"
 Layer = Literal["host", "committed", "repo", "defaults", "warm_after"]

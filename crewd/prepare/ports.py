@@ -4,7 +4,7 @@ import errno
 import socket
 from collections.abc import Container
 
-from crewd.errors import CrewdError
+from crewd.messages.errors import CrewdError
 
 BLOCK = 10
 # Clear of the ports that servers usually pick, and below those that the kernel hands out.

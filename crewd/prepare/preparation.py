@@ -6,11 +6,11 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from crewd import text
 from crewd.config.schema import Defaults
-from crewd.errors import CrewdError
 from crewd.git import base, provenance, registry
 from crewd.git.reader import reading
+from crewd.messages import text
+from crewd.messages.errors import CrewdError
 from crewd.model import PrepareState, hook_variables
 from crewd.prepare import env_files, environment
 from crewd.prepare.execute import Site, execute, hide_secrets

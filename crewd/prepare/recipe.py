@@ -5,7 +5,7 @@ import os
 
 from msgspec import Struct, structs
 
-from crewd import paths
+from crewd.files import paths
 from crewd.git import status
 from crewd.git.command import git
 from crewd.prepare.execute import Site, runner_for

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from crewd import folders, paths
-from crewd.errors import CrewdError
+from crewd.files import folders, paths
+from crewd.messages.errors import CrewdError
 
 _PLAIN_PATH = re.compile(r"[A-Za-z0-9_./+@-]+")
 _LONGEST_SHEBANG = 255

@@ -9,17 +9,20 @@ from pathlib import Path
 
 from msgspec import Struct, structs
 
-from crewd import dotgit, folders, paths, process, system, text
+from crewd import system
 from crewd.config.schema import Defaults, RepoSettings
-from crewd.errors import CrewdError
+from crewd.files import dotgit, folders, paths
 from crewd.git import status, unregistered
 from crewd.git.command import fields, git
+from crewd.messages import text
+from crewd.messages.errors import CrewdError
 from crewd.model import Repo, hook_variables
 from crewd.prepare import env_files, environment, relocate
 from crewd.prepare.execute import Site, execute, hide_secrets
 from crewd.prepare.plan import plan
 from crewd.prepare.recipe import Recipe, digest_files, recipe
 from crewd.prepare.relocate import Baked, Marks, Unusable
+from crewd.processes import process
 from crewd.runners import grants
 from crewd.store.hook_log import HookLog
 

@@ -4,9 +4,10 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 
-from crewd import folders, text
+from crewd.files import folders
 from crewd.git import status
 from crewd.git.command import git
+from crewd.messages import text
 from crewd.prepare import relocate
 from crewd.prepare.execute import Site
 from crewd.prepare.recipe import Recipe

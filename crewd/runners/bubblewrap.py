@@ -6,9 +6,11 @@ import shutil
 from itertools import chain
 from pathlib import Path
 
-from crewd import paths, process, text
-from crewd.process import SHELL, Launch
-from crewd.runners import grants, places, tool_config
+from crewd.files import paths
+from crewd.messages import text
+from crewd.processes import process
+from crewd.processes.process import SHELL, Launch
+from crewd.runners import grants, known_paths, tool_config
 from crewd.runners.request import Request
 from crewd.system import confine
 
@@ -46,7 +48,7 @@ def _confinement(*, network: bool) -> tuple[int, list[str], list[str], bool, boo
 
 
 def _read_only(path: str) -> tuple[str, ...]:
-    if path in places.SYSTEM and os.path.islink(path):  # `/bin` and the like; a link costs less than a mount
+    if path in known_paths.SYSTEM and os.path.islink(path):  # `/bin` and the like; a link costs less than a mount
         return "--symlink", os.path.realpath(path), path
     return "--ro-bind-try", path, path
 
@@ -78,7 +80,7 @@ def _mounts(request: Request, granted: grants.Grants) -> list[tuple[str, ...]]:
 
 def launch(request: Request) -> Launch:
     granted = grants.grants(request)
-    network = request.settings.sandbox.network
+    network = bool(request.settings.sandbox.network)
     argv = [process.program("bwrap"), *_ISOLATE, *["--share-net"] * network, *chain(*_mounts(request, granted))]
     argv += ["--chdir", request.cwd, "--", *SHELL, request.command]
     return Launch(argv, granted.env, "/", _confinement(network=network))

@@ -2,7 +2,7 @@
 
 import sys
 
-from crewd.errors import CrewdError
+from crewd.messages.errors import CrewdError
 from crewd.runners import bubblewrap, host, landlock, safehouse, sdx
 from crewd.runners.request import Runner
 

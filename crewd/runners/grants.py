@@ -8,9 +8,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from crewd import folders, paths
-from crewd.runners import places, pnpm, tokens, tool_config, toolchains
-from crewd.runners.places import at_home
+from crewd.files import folders, paths
+from crewd.runners import known_paths, pnpm, tokens, tool_config, toolchains
+from crewd.runners.known_paths import at_home
 from crewd.runners.request import Request
 
 
@@ -22,7 +22,7 @@ class Grants(Struct, frozen=True):
 
 def secret_places() -> list[str]:
     own = [paths.config(), paths.state(), paths.runtime(), paths.claude()]
-    return [os.path.realpath(path) for path in (*map(at_home, places.CREDENTIALS), *own) if os.path.exists(path)]
+    return [os.path.realpath(path) for path in (*map(at_home, known_paths.CREDENTIALS), *own) if os.path.exists(path)]
 
 
 def prefixes(tops: Iterable[str]) -> tuple[str, ...]:
@@ -61,8 +61,8 @@ def _make(folder: str) -> None:
 
 
 def _caches(request: Request, pnpm_store: str) -> list[str]:
-    caches = [request.env[name] for name in places.CACHE_VARIABLES if os.path.isabs(request.env.get(name, ""))]
-    for program, used in places.CACHES.items():
+    caches = [request.env[name] for name in known_paths.CACHE_VARIABLES if os.path.isabs(request.env.get(name, ""))]
+    for program, used in known_paths.CACHES.items():
         wanted = [*map(at_home, used), *[pnpm_store] * (program in ("npm", "pnpm"))]
         caches += wanted if shutil.which(program, path=request.env.get("PATH")) else filter(os.path.isdir, wanted)
     if pnpm_store in caches:
@@ -78,8 +78,8 @@ def _toolchains(request: Request) -> list[str]:
     if shutil.which("uv", path=search_path):
         # Were it absent, uv would put a Python in bubblewrap's throwaway home, and the virtualenv would lose it.
         _make(request.env.get("UV_PYTHON_INSTALL_DIR") or at_home("{data}/uv/python"))
-    named = [request.env.get(name, "") for name in places.TOOLCHAIN_VARIABLES + places.CERTIFICATE_VARIABLES]
-    return [*map(at_home, places.TOOLCHAINS), *filter(os.path.isabs, named), *toolchains.on_path(search_path)]
+    named = [request.env.get(name, "") for name in known_paths.TOOLCHAIN_VARIABLES + known_paths.CERTIFICATE_VARIABLES]
+    return [*map(at_home, known_paths.TOOLCHAINS), *filter(os.path.isabs, named), *toolchains.on_path(search_path)]
 
 
 def grants(request: Request) -> Grants:
@@ -92,7 +92,7 @@ def grants(request: Request) -> Grants:
     fenced = [home, checkout, *map(os.path.realpath, (*settings.roots(), "/tmp", "/run"))]
     store = pnpm.store(request)
     caches = carve(_caches(request, store), secrets, fenced)
-    read = [*places.SYSTEM, "/etc/resolv.conf", *in_place, *tool_config.certificates(), *_toolchains(request)]
+    read = [*known_paths.SYSTEM, "/etc/resolv.conf", *in_place, *tool_config.certificates(), *_toolchains(request)]
     env = {**request.env, **tool_config.stage(request, pnpm.settings_for(store) if os.path.isdir(store) else {})}
     env |= {
         "HUSKY": "0",  # its install script writes git config, which is read-only here
@@ -114,11 +114,11 @@ def files_above(request: Request) -> list[str]:
     """For runners that cannot hide a file: tools search every parent folder, and fail on what they may not read."""
     found = []
     for folder in map(str, Path(request.tree).parents):
-        for name in places.MANIFESTS + places.FOLDER_SETTINGS:
+        for name in known_paths.MANIFESTS + known_paths.FOLDER_SETTINGS:
             file = f"{folder.rstrip('/')}/{name}"
             if not os.path.isfile(file) or os.path.realpath(file) != file:
                 continue
-            holds_tokens = tokens.in_manifest if name in places.MANIFESTS else tokens.in_settings
+            holds_tokens = tokens.in_manifest if name in known_paths.MANIFESTS else tokens.in_settings
             if _same(file, f"{request.tree}/{name}") or not holds_tokens(file):
                 found.append(file)
     return found

@@ -1,6 +1,6 @@
 """The `none` runner: the command runs on the host, as the user."""
 
-from crewd.process import SHELL, Launch
+from crewd.processes.process import SHELL, Launch
 from crewd.runners.request import Request
 
 

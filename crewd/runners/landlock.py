@@ -5,8 +5,9 @@ import socket
 import sys
 import tempfile
 
-from crewd import process, text
-from crewd.process import SHELL, Launch
+from crewd.messages import text
+from crewd.processes import process
+from crewd.processes.process import SHELL, Launch
 from crewd.runners import grants, tool_config
 from crewd.runners.request import Request
 from crewd.system import confine
@@ -55,5 +56,5 @@ def launch(request: Request) -> Launch:
     )
     read = [*granted.read, *git_files, "/proc", *grants.files_above(request)]
     env = granted.env | {"XDG_STATE_HOME": f"{request.scratch}/state"}
-    confinement = _confinement(read, granted.write, request.settings.sandbox.network)
+    confinement = _confinement(read, granted.write, bool(request.settings.sandbox.network))
     return Launch([*SHELL, request.command], env, request.cwd, confinement)

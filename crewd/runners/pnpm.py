@@ -11,8 +11,8 @@ import re
 import stat
 from pathlib import Path
 
-from crewd import paths
-from crewd.runners import places, tokens
+from crewd.files import paths
+from crewd.runners import known_paths, tokens
 from crewd.runners.request import Request
 
 _SETTINGS = (".npmrc", "{config}/pnpm/rc", "{config}/pnpm/config.yaml")
@@ -21,7 +21,7 @@ _STORE = re.compile(r"""^(?:store-dir\s*=|storeDir:)\s*["']?([^"'\r\n]+)""", re.
 
 def _configured() -> dict[str, str]:
     """The store that each settings file names."""
-    found = {name: _STORE.search(tokens.read(places.at_home(name))) for name in _SETTINGS}
+    found = {name: _STORE.search(tokens.read(known_paths.at_home(name))) for name in _SETTINGS}
     return {name: os.path.expanduser(match[1].strip()) for name, match in found.items() if match}
 
 
@@ -35,7 +35,7 @@ def store(request: Request) -> str:
         for folder in reversed(Path(request.tree).parents):
             if folder.stat().st_dev == device and os.access(folder, os.W_OK):
                 return str(folder / ".pnpm-store")
-    return places.at_home("{pnpm}/store")
+    return known_paths.at_home("{pnpm}/store")
 
 
 def locks() -> list[str]:

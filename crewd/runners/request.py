@@ -6,9 +6,9 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from crewd import paths
 from crewd.config.schema import RepoSettings
-from crewd.process import Launch
+from crewd.files import paths
+from crewd.processes.process import Launch
 
 
 class Request(Struct, frozen=True):

@@ -6,10 +6,11 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from crewd import documents, paths, process
-from crewd.errors import CrewdError
-from crewd.process import SHELL, Launch
-from crewd.runners import grants, places, tool_config
+from crewd.files import documents, paths
+from crewd.messages.errors import CrewdError
+from crewd.processes import process
+from crewd.processes.process import SHELL, Launch
+from crewd.runners import grants, known_paths, tool_config
 from crewd.runners.request import Request
 
 _MAC_CACHES = ("pip", "uv", "pnpm", "Yarn", "node-gyp", "go-build", "pypoetry", "ms-playwright", "Cypress", "mise")
@@ -35,7 +36,7 @@ def _profile(request: Request, read: list[str], write: list[str]) -> str:
     """The last rule that matches wins."""
     settings, home = request.settings, paths.home()
     private = [home, settings.path, *settings.roots(), *grants.secret_places()]
-    read = [*read, *grants.files_above(request), *map(places.at_home, _MAC_TOOLCHAINS)]
+    read = [*read, *grants.files_above(request), *map(known_paths.at_home, _MAC_TOOLCHAINS)]
     write = [*write, *(f"{home}/Library/Caches/{name}" for name in _MAC_CACHES)]
     return (
         _rule("deny file-read-data file-write*", private)
@@ -59,7 +60,7 @@ def _write(request: Request, name: str, content: str) -> str:
 
 def launch(request: Request) -> Launch:
     granted = grants.grants(request)
-    read = [path for path in granted.read if path not in places.SYSTEM and os.path.exists(path)]
+    read = [path for path in granted.read if path not in known_paths.SYSTEM and os.path.exists(path)]
     read += [request.common, request.admin]
     write = [*filter(os.path.exists, granted.write)]
     if odd := next((path for path in read + write if ":" in path or not path.isprintable()), None):

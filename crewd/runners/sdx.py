@@ -5,9 +5,9 @@ import os
 import shutil
 from collections.abc import Mapping
 
-from crewd import process
-from crewd.errors import CrewdError
-from crewd.process import Launch
+from crewd.messages.errors import CrewdError
+from crewd.processes import process
+from crewd.processes.process import Launch
 from crewd.runners.request import Request
 
 # Repeated, since a process may start another between the listing and its end.

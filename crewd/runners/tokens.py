@@ -3,8 +3,9 @@
 import os
 import re
 
-from crewd import documents, text
-from crewd.errors import UsageError
+from crewd.files import documents
+from crewd.messages import text
+from crewd.messages.errors import UsageError
 
 _REFERENCE = r"\$\{\w+[?]?\}"
 _SETTING = re.compile(r"""\s*(?P<key>[^=]{1,300}?)\s*(?:=|:\s|\s)\s*["']?(?P<value>.*?)["',\s]*""")

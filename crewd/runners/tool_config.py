@@ -5,8 +5,8 @@ import re
 import shutil
 from pathlib import Path
 
-from crewd import folders, paths
-from crewd.runners import places, tokens
+from crewd.files import folders, paths
+from crewd.runners import known_paths, tokens
 from crewd.runners.request import Request
 
 _IN_CONFIG_HOME = (
@@ -28,7 +28,7 @@ def _original(name: str) -> str:
 
 def in_place(request: Request) -> list[str]:
     """Settings that tools read from where they are."""
-    files = [*map(places.at_home, _IN_PLACE)]
+    files = [*map(known_paths.at_home, _IN_PLACE)]
     if node := shutil.which("node", path=request.env.get("PATH")):
         files.append(os.path.normpath(f"{os.path.realpath(node)}/../../etc/npmrc"))  # `npm config set --global`
     if git := shutil.which("git", path=request.env.get("PATH")):
@@ -41,7 +41,7 @@ def in_place(request: Request) -> list[str]:
 
 def certificates() -> list[str]:
     """The CA files that the settings name."""
-    files = [*map(_original, _REDIRECTED), places.at_home("{config}/pip/pip.conf")]
+    files = [*map(_original, _REDIRECTED), known_paths.at_home("{config}/pip/pip.conf")]
     return [os.path.expanduser(path.strip()) for file in files for path in _CA_FILE.findall(tokens.read(file))]
 
 
@@ -70,7 +70,7 @@ def copy(request: Request, file: str, name: str, extra: str = "") -> str:
 def stage(request: Request, extras: dict[str, str]) -> dict[str, str]:
     """Copy the settings, adding `extras` to the files that it names. Returns the variables that lead to the copies."""
     for name in _IN_CONFIG_HOME:
-        file = places.at_home(f"{{config}}/{name}")
+        file = known_paths.at_home(f"{{config}}/{name}")
         if name in extras or os.path.exists(file):
             copy(request, file, name, extras.get(name, ""))
     env = {"XDG_CONFIG_HOME": f"{request.scratch}/config"}

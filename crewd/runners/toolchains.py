@@ -4,8 +4,8 @@ import contextlib
 import os
 from collections.abc import Iterator
 
-from crewd import folders
-from crewd.runners import places
+from crewd.files import folders
+from crewd.runners import known_paths
 
 _SYSTEM_FOLDERS = ("/usr/bin", "/usr/sbin", "/bin", "/sbin")
 _PARTS = ("lib", "libexec", "include", "share", "pyvenv.cfg", "versions", "plugins", "version", "ssl", "conda-meta")
@@ -23,7 +23,7 @@ def _behind(folder: str) -> Iterator[str]:
     links = (entry for entry in folders.listing(folder).values() if entry.is_symlink())
     targets = {os.path.normpath(os.path.join(folder, os.readlink(link))) for link in links}
     # Programs only: a link to a folder could open up anything.
-    programs = [path for path in targets if not places.is_system(path) and os.path.isfile(path)]
+    programs = [path for path in targets if not known_paths.is_system(path) and os.path.isfile(path)]
     yield from programs
     for bin_folder in {folder, *map(os.path.realpath, set(map(os.path.dirname, programs)))}:
         yield from _installation(bin_folder)
@@ -35,7 +35,7 @@ def _installation(bin_folder: str) -> Iterator[str]:
         yield f"{above}/node_modules"
     prefix, name = os.path.split(bin_folder)
     # `~/.local/share` and `~/share` hold the user's data, not a toolchain's.
-    if name in ("bin", "shims") and prefix not in (places.at_home(".local"), places.at_home(".")):
+    if name in ("bin", "shims") and prefix not in (known_paths.at_home(".local"), known_paths.at_home(".")):
         yield bin_folder
         if os.path.isdir(f"{prefix}/lib") or os.path.isdir(f"{prefix}/libexec"):
             yield from (f"{prefix}/{part}" for part in _PARTS)

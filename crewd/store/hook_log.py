@@ -6,7 +6,8 @@ import re
 import time
 from collections.abc import Iterable
 
-from crewd import folders, paths, text
+from crewd.files import folders, paths
+from crewd.messages import text
 
 HEAD_BYTES, TAIL_BYTES = 1_000_000, 64_000
 _KEPT_SECONDS = 30 * 86400

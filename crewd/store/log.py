@@ -8,7 +8,8 @@ import time
 import traceback
 from typing import Any
 
-from crewd import paths, text
+from crewd.files import paths
+from crewd.messages import text
 
 BACKUPS = 4
 _MAX_BYTES = 2_000_000

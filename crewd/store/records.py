@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from crewd import paths
+from crewd.files import paths
 from crewd.model import PrepareState
 from crewd.store import versioned
 

@@ -5,8 +5,8 @@ from typing import TypeVar
 
 import msgspec
 
-from crewd import documents
-from crewd.errors import CrewdError
+from crewd.files import documents
+from crewd.messages.errors import CrewdError
 
 VERSION = 1
 _Shape = TypeVar("_Shape")

@@ -5,8 +5,6 @@ from __future__ import annotations
 import os
 import sys
 
-from crewd import paths
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import socket
@@ -23,7 +21,10 @@ def socket_address(folder: str, name: str) -> str:
     path = os.path.join(folder, name)
     if len(os.fsencode(path)) < 104:
         return path
-    alias = os.path.join(str(os.confstr(_CS_DARWIN_USER_TEMP_DIR)), f"crewd-{paths.digest(folder)}")
+    import hashlib
+
+    digest = hashlib.sha256(os.fsencode(folder)).hexdigest()[:12]
+    alias = os.path.join(str(os.confstr(_CS_DARWIN_USER_TEMP_DIR)), f"crewd-{digest}")
     if not os.path.islink(alias):
         os.symlink(folder, alias)
     return os.path.join(alias, name)

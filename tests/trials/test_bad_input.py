@@ -14,13 +14,13 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from crewd import protocol
+from crewd import wire
 from crewd.collect import guards
+from crewd.conditional_hooks import format
 from crewd.config import load, secrets, tables
 from crewd.config.schema import RepoSettings
 from crewd.daemon.api import Api
-from crewd.errors import CrewdError
-from crewd.hooks import format
+from crewd.messages.errors import CrewdError
 from crewd.prepare import plan
 from tests.lab import contents, eventually, read, write
 from tests.trials import LONG
@@ -68,7 +68,7 @@ def test_the_socket(lab):
         with lab.connect() as connection, connection.makefile("rb") as stream:
             connection.sendall(line.replace(b"\n", b" ") + b"\n")
             reply = json.loads(stream.readline())
-        assert "result" in reply or reply["error"]["code"] != protocol.INTERNAL_ERROR, reply
+        assert "result" in reply or reply["error"]["code"] != wire.INTERNAL_ERROR, reply
 
     send()
     assert lab.status(tree)
@@ -99,7 +99,7 @@ def test_limits_under_a_memory_cap(lab):
 def test_too_many_clients_are_turned_away(lab):
     lab.start()
     with contextlib.ExitStack() as stack:
-        for _ in range(protocol.MAX_CLIENTS):
+        for _ in range(wire.MAX_CLIENTS):
             stack.enter_context(lab.connect())
         assert "limit of 256 clients" in lab.ctl("status", check=False).stderr
     eventually(lambda: lab.ctl("status", check=False).returncode == 0)

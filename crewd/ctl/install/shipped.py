@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import crewd
-from crewd import paths
+from crewd.files import paths
 
 _PACKAGE = Path(crewd.__file__).parent
 

@@ -15,12 +15,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from msgspec import Struct, structs
 
-from crewd import text
-from crewd.errors import CrewdError
+import crewd
+from crewd.messages import text
+from crewd.messages.errors import CrewdError
 
 SHELL = ("/bin/sh", "-c")
-_PACKAGE_PARENT = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-_SUPERVISOR = "import sys; sys.path.append(sys.argv[1]); from crewd.supervisor import main; sys.exit(main())"
+_PACKAGE_PARENT = os.path.dirname(os.path.dirname(os.path.abspath(crewd.__file__)))
+_SUPERVISOR = "import sys; sys.path.append(sys.argv[1]); from crewd.processes.supervisor import main; sys.exit(main())"
 _TICK = 0.05
 
 Sink = Callable[[bytes], object]

@@ -3,7 +3,7 @@
 import contextlib
 import os
 
-from crewd import documents, folders, paths
+from crewd.files import documents, folders, paths
 
 PAUSE = "pause"
 

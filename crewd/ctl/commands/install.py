@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from crewd.ctl import terminal
-from crewd.ctl.setup import claude, pi, service
+from crewd.ctl.install import claude, pi, service
 
 
 def install(arguments: Namespace) -> None:

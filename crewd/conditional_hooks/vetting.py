@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 
-from crewd import paths
+from crewd.files import paths
 from crewd.git import base, locate, provenance, registry
 from crewd.git.reader import reading
 from crewd.store.records import Record

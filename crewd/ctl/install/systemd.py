@@ -4,9 +4,11 @@ import os
 import shutil
 import string
 
-from crewd import documents, paths, process, text
-from crewd.ctl.setup import shipped
-from crewd.errors import CrewdError
+from crewd.ctl.install import shipped
+from crewd.files import documents, paths
+from crewd.messages import text
+from crewd.messages.errors import CrewdError
+from crewd.processes import process
 
 UNIT = "crewd.service"
 

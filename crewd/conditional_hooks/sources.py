@@ -5,12 +5,12 @@ import os
 
 from msgspec import Struct
 
-from crewd import documents, paths
+from crewd.conditional_hooks import format
+from crewd.conditional_hooks.format import Hook
 from crewd.config import trust
 from crewd.config.load import Config
-from crewd.errors import UsageError
-from crewd.hooks import format
-from crewd.hooks.format import Hook
+from crewd.files import documents, paths
+from crewd.messages.errors import UsageError
 
 
 class Source(Struct, frozen=True):

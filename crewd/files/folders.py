@@ -5,7 +5,8 @@ import os
 import stat
 from collections.abc import Collection, Iterable, Iterator
 
-from crewd import paths, system
+from crewd import system
+from crewd.files import paths
 
 SIDE_FOLDER = ".crewd-storage"
 _CACHE_NAMES = ("/node_modules", "/__pycache__")

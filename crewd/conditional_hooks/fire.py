@@ -5,10 +5,11 @@ import threading
 
 from msgspec import Struct
 
-from crewd import process, text
+from crewd.conditional_hooks.format import Hook
 from crewd.config import secrets
 from crewd.config.schema import Settings
-from crewd.hooks.format import Hook
+from crewd.messages import text
+from crewd.processes import process
 from crewd.store.hook_log import Redactor
 
 MAX_OUTPUT = 8000

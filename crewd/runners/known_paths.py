@@ -3,7 +3,7 @@
 import os
 import sys
 
-from crewd import paths
+from crewd.files import paths
 
 SYSTEM = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt", "/sys", "/nix", "/gnu", "/snap"),

@@ -6,9 +6,11 @@ import re
 import subprocess
 import time
 
-from crewd import documents, paths, process, text
-from crewd.ctl.setup import shipped
-from crewd.errors import CrewdError
+from crewd.ctl.install import shipped
+from crewd.files import documents, paths
+from crewd.messages import text
+from crewd.messages.errors import CrewdError
+from crewd.processes import process
 
 LABEL = "dev.crewd.daemon"
 _UNLOADS_WITHIN = 25

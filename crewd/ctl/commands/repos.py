@@ -5,14 +5,15 @@ import os
 import shlex
 from argparse import Namespace
 
-from crewd import documents, paths, text
 from crewd.config import added, load, lockfiles, tables
 from crewd.config import trust as trusting
 from crewd.config.schema import Defaults, RepoSettings
 from crewd.ctl import client, naming, terminal
 from crewd.ctl.terminal import Json, quoted, short
-from crewd.errors import CrewdError, NoDaemonError
+from crewd.files import documents, paths
 from crewd.git import locate
+from crewd.messages import text
+from crewd.messages.errors import CrewdError, NoDaemonError
 from crewd.prepare import plan
 from crewd.store import records
 
@@ -111,7 +112,7 @@ def trust(arguments: Namespace) -> None:
     file = os.path.join(entry.path, load.load().settings.conditional_hooks.project_file)
     entry.trusted_hooks, lines = "", [f"No longer trusting {short(file)}."]
     if arguments.name == "trust":
-        from crewd.hooks import format
+        from crewd.conditional_hooks import format
 
         if (content := documents.read_bytes(file)) is None:
             raise CrewdError(f"there is no {file} to trust")

@@ -3,9 +3,9 @@
 import json
 import os
 
-from crewd import documents, paths
-from crewd.ctl.setup import shipped
+from crewd.ctl.install import shipped
 from crewd.ctl.terminal import short
+from crewd.files import documents, paths
 
 _PLACEHOLDER = b'{ argv: ["crewctl"], env: {} }'
 
@@ -17,7 +17,7 @@ def file() -> str:
 
 def install() -> tuple[str, str]:
     crewctl = json.dumps({"argv": shipped.command("crewctl"), "env": shipped.whereabouts()})
-    source = shipped.template("ctl/setup/pi-extension.ts").replace(_PLACEHOLDER, crewctl.encode())
+    source = shipped.template("ctl/install/pi-extension.ts").replace(_PLACEHOLDER, crewctl.encode())
     documents.write_whole(file(), source, mode=0o644)
     return file(), f"Pi now sends its tool events to crewd. The extension is {short(file())}."
 

@@ -7,8 +7,9 @@ import stat
 import tempfile
 from typing import Any, NoReturn
 
-from crewd import paths, text
-from crewd.errors import UsageError
+from crewd.files import paths
+from crewd.messages import text
+from crewd.messages.errors import UsageError
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 64

@@ -8,9 +8,9 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from crewd import documents
-from crewd.errors import UsageError
-from crewd.hooks import patterns
+from crewd.conditional_hooks import patterns
+from crewd.files import documents
+from crewd.messages.errors import UsageError
 
 TOOL_EVENTS = ("tool_result", "tool_execution_end")
 EVENTS = (

@@ -11,7 +11,8 @@ import select
 import sys
 import time
 
-from crewd import dotgit, system
+from crewd import system
+from crewd.files import dotgit
 
 _GRACE = 2.0
 

@@ -7,12 +7,13 @@ import sys
 import time
 from typing import Protocol
 
-from crewd import __version__, paths
+from crewd import __version__
 from crewd.config import load
 from crewd.ctl import client
-from crewd.ctl.setup import carried, launchd, shipped, systemd
+from crewd.ctl.install import launchd, service_environment, shipped, systemd
 from crewd.ctl.terminal import Json, short
-from crewd.errors import CrewdError, NoDaemonError
+from crewd.files import paths
+from crewd.messages.errors import CrewdError, NoDaemonError
 
 _ANSWERS_WITHIN = 20
 _PATIENCE = 5
@@ -50,10 +51,10 @@ def _answering_pid() -> int | None:
 
 def install() -> tuple[str, str]:
     settings = load.load().settings
-    left_out = carried.left_out(settings)
+    left_out = service_environment.left_out(settings)
     if (pid := _answering_pid()) and pid != MANAGER.pid():
         raise CrewdError(f"crewd is already running outside the service (pid {pid})", "stop it and install again")
-    MANAGER.install(shipped.command("crewd"), carried.variables(settings))
+    MANAGER.install(shipped.command("crewd"), service_environment.variables(settings))
     deadline = time.monotonic() + _ANSWERS_WITHIN
     while not _answering_pid():
         if time.monotonic() > deadline:

@@ -2,10 +2,11 @@
 
 import os
 
-from crewd import paths, text
 from crewd.config import secrets
 from crewd.config.schema import Settings
-from crewd.ctl.setup import shipped
+from crewd.ctl.install import shipped
+from crewd.files import paths
+from crewd.messages import text
 from crewd.prepare import environment
 
 _FOR_THE_DAEMON = (

@@ -38,7 +38,7 @@ def mend(admin: str) -> bool:
     deadline = time.monotonic() + _TIME_TO_VANISH
     while os.path.isdir(tree) and not os.path.lexists(file) and time.monotonic() < deadline:
         time.sleep(0.02)
-    from crewd import folders
+    from crewd.files import folders
 
     try:
         os.chmod(tree, os.stat(tree).st_mode | 0o700)

@@ -10,16 +10,17 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from crewd import __version__, text
+from crewd import __version__
+from crewd.conditional_hooks import sources
 from crewd.config import load, secrets
 from crewd.config.schema import Defaults, RepoSettings
 from crewd.ctl import client, terminal
-from crewd.ctl.setup import programs, service
+from crewd.ctl.install import programs, service
 from crewd.ctl.terminal import Json, short
-from crewd.errors import CrewdError
 from crewd.git import base, command, fetch, locate
 from crewd.git.reader import reading
-from crewd.hooks import sources
+from crewd.messages import text
+from crewd.messages.errors import CrewdError
 from crewd.prepare import plan
 from crewd.runners import choice
 

@@ -8,10 +8,10 @@ import shlex
 import stat
 from typing import Any
 
-from crewd import documents, paths
-from crewd.ctl.setup import shipped
+from crewd.ctl.install import shipped
 from crewd.ctl.terminal import short
-from crewd.errors import CrewdError
+from crewd.files import documents, paths
+from crewd.messages.errors import CrewdError
 
 _EVENTS = {
     "SessionStart": {},

@@ -1,0 +1,1 @@
+"""One module for each crewctl command, or pair of commands."""

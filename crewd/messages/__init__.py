@@ -1,0 +1,1 @@
+"""What crewd says to people: errors, durations, sizes and safely printed names."""
