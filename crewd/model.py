@@ -4,8 +4,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-PrepareState = Literal["queued", "running", "ready", "failed", "skipped", "held", "adopted"]
-MergeState = Literal["merged", "unmerged", "empty", "unknown"]
+from crewd.wire.replies import MergeState as MergeState
+from crewd.wire.replies import PrepareState as PrepareState
+
 Fault = Literal["missing", "symlink", "unlinked"]
 
 
