@@ -61,6 +61,33 @@ def slug(path: str) -> str:
     return f"{name.strip('-')[:40] or 'repo'}-{digest(path)}"
 
 
+def real(path: str) -> str:
+    """`os.path.realpath`, with each name spelt as it is on the disk.
+
+    macOS takes `~/Dev` for `~/dev`, and an accent in either Unicode form, but crewd compares paths as text.
+    """
+    found = "/"
+    for name in os.path.realpath(path).split("/")[1:]:
+        found = os.path.join(found, _spelling(found, name))
+    return found
+
+
+def _spelling(folder: str, name: str) -> str:
+    if name.isascii() and (name == name.swapcase() or not os.path.lexists(os.path.join(folder, name.swapcase()))):
+        return name  # no other spelling leads to it
+    try:
+        os.lstat(os.path.join(folder, name))
+        names = os.listdir(folder)
+    except OSError:
+        return name
+    if name in names:
+        return name
+    import unicodedata
+
+    wanted = unicodedata.normalize("NFD", name).casefold()
+    return next((other for other in names if unicodedata.normalize("NFD", other).casefold() == wanted), name)
+
+
 def within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip("/") + "/")
 

@@ -2,6 +2,7 @@
 
 import os
 
+from crewd.files import paths
 from crewd.messages.errors import UsageError
 from crewd.model import Repo
 
@@ -33,12 +34,12 @@ def git_dir_of(top: str) -> str | None:
     dot_git = os.path.join(top, ".git")
     for candidate in dot_git, pointer(dot_git, "gitdir: "), top:
         if candidate and os.path.isfile(f"{candidate}/HEAD") and os.path.isdir(f"{_common_of(candidate)}/objects"):
-            return os.path.realpath(candidate)
+            return paths.real(candidate)
     return None
 
 
 def _common_of(git_dir: str) -> str:
-    return os.path.realpath(pointer(os.path.join(git_dir, "commondir")) or git_dir)
+    return paths.real(pointer(os.path.join(git_dir, "commondir")) or git_dir)
 
 
 def repo_at(top: str) -> Repo:
@@ -54,7 +55,7 @@ def repo_at(top: str) -> Repo:
 
 def checkout_around(path: str) -> str | None:
     """The top folder of the checkout, or bare repo, that holds `path`."""
-    folder = os.path.realpath(path)
+    folder = paths.real(path)
     while not git_dir_of(folder):
         if folder == "/":
             return None
