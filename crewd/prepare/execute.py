@@ -36,8 +36,20 @@ class Site(Struct, frozen=True):
     is_spare: bool = False
 
 
+class Result(Struct, frozen=True):
+    failure: str | None
+    """How the command failed, if it did."""
+    notes: tuple[str, ...] = ()
+    """What the sandbox kept from it, each with the way to allow that. They are in the log too."""
+
+
 def runner_for(step: Step, settings: RepoSettings) -> str:
     return "none" if step.layer == "host" else choice.choose(settings.runner)
+
+
+def env_files_must_wait(step: Step, settings: RepoSettings) -> bool:
+    """Whether the command could send env files anywhere, so that they may be copied only once it has ended."""
+    return settings.sandbox.network == "registries" and choice.RUNNERS[runner_for(step, settings)].LEAVES_NETWORK_OPEN
 
 
 def hide_secrets(site: Site, env: dict[str, str], env_files: list[str]) -> None:
@@ -62,7 +74,10 @@ def leftover_scratch() -> list[str]:
 
 
 def execute(site: Site, step: Step, cwd: str, env: dict[str, str]) -> str | None:
-    """Returns how the command failed, or None."""
+    return run_step(site, step, cwd, env).failure
+
+
+def run_step(site: Site, step: Step, cwd: str, env: dict[str, str]) -> Result:
     runner = runner_for(step, site.settings)
     site.log.note(f"running the {step.layer} hook, runner {runner}: {step.command}")
     lock_file = os.path.join(paths.make_private(paths.runtime("hooks")), env["CREWD_WORKTREE_ID"])
@@ -83,7 +98,7 @@ def execute(site: Site, step: Step, cwd: str, env: dict[str, str]) -> str | None
         failure = process.supervise(launch, timeout, site.log.write, cancel=site.cancel, lock_file=lock_file)
         if failure and runner == "landlock" and not site.cancel.is_set() and (advice := landlock.advice(request)):
             site.log.note(advice)
-    return failure and f"the {step.layer} hook {failure}"
+    return Result(failure and f"the {step.layer} hook {failure}")
 
 
 def _clean_up_after(runner: str, site: Site, request: Request) -> None:

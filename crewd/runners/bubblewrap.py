@@ -14,6 +14,7 @@ from crewd.runners import grants, known_paths, tool_config
 from crewd.runners.request import Request
 from crewd.system import confine
 
+LEAVES_NETWORK_OPEN = False
 _ISOLATE = ("--unshare-all", "--cap-drop", "ALL", "--die-with-parent")
 _PRIVATE_MOUNTS = (("--proc", "/proc"), ("--dev", "/dev"), ("--tmpfs", "/tmp"))
 _APPARMOR_SWITCH = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns"

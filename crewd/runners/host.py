@@ -3,6 +3,8 @@
 from crewd.processes.process import SHELL, Launch
 from crewd.runners.request import Request
 
+LEAVES_NETWORK_OPEN = False
+
 
 def obstacle() -> str | None:
     return None

@@ -12,6 +12,7 @@ from crewd.runners import grants, tool_config
 from crewd.runners.request import Request
 from crewd.system import confine
 
+LEAVES_NETWORK_OPEN = True
 _DEVICES = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"]
 _TRY_TO_CONNECT = (
     "import socket, sys\ntry: socket.socket(socket.AF_UNIX).connect(sys.argv[1])\nexcept PermissionError: 0"

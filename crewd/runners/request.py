@@ -28,6 +28,9 @@ class Request(Struct, frozen=True):
 
 
 class Runner(Protocol):
+    LEAVES_NETWORK_OPEN: bool
+    """True for a sandbox that cannot limit a hook to the listed hosts."""
+
     def obstacle(self) -> str | None:
         """Why it cannot run here, with the fix; None when it can."""
 

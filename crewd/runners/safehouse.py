@@ -13,6 +13,7 @@ from crewd.processes.process import SHELL, Launch
 from crewd.runners import grants, known_paths, tool_config
 from crewd.runners.request import Request
 
+LEAVES_NETWORK_OPEN = False
 _MAC_CACHES = ("pip", "uv", "pnpm", "Yarn", "node-gyp", "go-build", "pypoetry", "ms-playwright", "Cypress", "mise")
 _MAC_TOOLCHAINS = ("Library/Application Support/fnm",)
 # A rule for one operation can outrank a later rule for its whole family, so both are named.

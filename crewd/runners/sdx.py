@@ -10,6 +10,7 @@ from crewd.processes import process
 from crewd.processes.process import Launch
 from crewd.runners.request import Request
 
+LEAVES_NETWORK_OPEN = True
 # Repeated, since a process may start another between the listing and its end.
 _KILL_BY_VARIABLE = r"""
 for pass in 1 2 3 4 5; do
