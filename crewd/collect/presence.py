@@ -1,43 +1,72 @@
-"""Who is in a worktree right now: processes, and Claude Code sessions."""
+"""Who is in a worktree right now: processes, and agents' sessions."""
 
-import functools
 import os
-import time
 from collections.abc import Collection, Iterator
+from typing import Literal
+
+from msgspec import Struct
 
 from crewd import system
-from crewd.files import documents, folders, paths
-from crewd.messages.errors import UsageError
+from crewd.files import paths
 from crewd.model import Reason
+from crewd.tools.table import TOOLS
 
 
-@functools.lru_cache(1)
-def _shared_scan(_period: float) -> list[tuple[int, str]]:
-    return list(system.paths_in_use())
+class Occupant(Struct, frozen=True):
+    kind: Literal["process", "session", "unplaced session"]
+    """A process was seen there. A session's pid comes from a file, so it must never be sent a signal."""
+    pid: int
+    """0 for a session whose tool does not say."""
+    name: str
+
+    @property
+    def reason(self) -> Reason:
+        pid = f" (pid {self.pid})" if self.pid else ""
+        if self.kind == "process":
+            return Reason("in_use", f"{self.name}{pid} is using it")
+        if self.kind == "session":
+            return Reason("in_use", f"a {self.name} session{pid} is in it")
+        return Reason("unknown", f"the record of a live {self.name} session{pid} cannot be read")
 
 
-def occupants(trees: Collection[str], *, for_show: bool = False) -> dict[str, Reason]:
-    """The `trees` that are in use, and by whom. `for_show` lets the repos of one timed pass share a scan."""
-    found: dict[str, Reason] = {}
+def occupants(trees: Collection[str], *, leave_out: Collection[int] = (), for_show: bool = False) -> dict[str, Reason]:
+    """The `trees` that are in use, and by whom."""
+    return {tree: found[0].reason for tree, found in everyone_in(trees, leave_out=leave_out).items()}
+
+
+def everyone_in(trees: Collection[str], *, leave_out: Collection[int] = ()) -> dict[str, list[Occupant]]:
+    """The occupants of each of the `trees` that has any, sessions first. `leave_out` has pids that do not count."""
+    found: dict[str, dict[object, Occupant]] = {}
     if not trees:
-        return found
+        return {}
     wanted, shared = set(trees), os.path.commonpath(list(trees))
 
-    def holders(path: str) -> Iterator[str]:
+    def around(path: str) -> Iterator[str]:
         while path.startswith(shared) and path != "/":
-            if path in wanted and path not in found:
+            if path in wanted:
                 yield path
             path = os.path.dirname(path)
 
-    for pid, cwd in _sessions():
-        if cwd is None:
-            doubt = Reason("unknown", f"the record of the Claude Code session with pid {pid} cannot be read")
-            return dict.fromkeys(trees, doubt)
-        found |= {tree: Reason("in_use", f"a Claude Code session (pid {pid}) is in it") for tree in holders(cwd)}
-    for pid, path in _shared_scan(time.monotonic() // 2) if for_show else system.paths_in_use():
-        if path.startswith(shared):
-            found |= {tree: Reason("in_use", f"{_name(pid)} (pid {pid}) is using it") for tree in holders(path)}
-    return found
+    for session, folder in _sessions(trees):
+        if session.pid not in leave_out:
+            for tree in around(folder) if folder else trees:
+                found.setdefault(tree, {})[session] = session
+    for pid, path in system.paths_in_use():
+        if path.startswith(shared) and pid not in leave_out:
+            for tree in around(path):
+                if pid not in found.setdefault(tree, {}):
+                    found[tree][pid] = Occupant("process", pid, _name(pid))
+    return {tree: list(inside.values()) for tree, inside in found.items()}
+
+
+def _sessions(trees: Collection[str]) -> Iterator[tuple[Occupant, str | None]]:
+    for tool in TOOLS:
+        for session in tool.sessions(trees) if tool.sessions else ():
+            try:
+                folder = paths.real(session.folder) if session.folder else None
+            except ValueError:  # no file can have that name
+                folder = None
+            yield Occupant("session" if folder else "unplaced session", session.pid, tool.name), folder
 
 
 def _name(pid: int) -> str:
@@ -47,19 +76,3 @@ def _name(pid: int) -> str:
         return psutil.Process(pid).name()
     except psutil.Error:
         return "a process"
-
-
-def _sessions() -> Iterator[tuple[int, str | None]]:
-    """Live sessions with their directories; None where a live one's record is unreadable."""
-    for file in folders.children(paths.claude("sessions")):
-        stem, extension = os.path.splitext(os.path.basename(file))
-        if extension != ".json":
-            continue
-        try:
-            record = documents.parse_json(documents.read_bytes(file) or b"", file)
-            start = record.get("procStart")
-            pid, start, cwd = int(record["pid"]), start and str(start), os.path.realpath(record["cwd"])
-        except (UsageError, AttributeError, LookupError, TypeError, ValueError, OverflowError):
-            pid, start, cwd = int(stem) if stem.isascii() and stem.isdigit() else 0, None, None
-        if pid > 0 and system.is_alive(pid, start) and (cwd or os.path.exists(file)):
-            yield pid, cwd

@@ -1,4 +1,4 @@
-"""`repos.d/`: the repos that `crewctl add` made known, and what `crewctl trust` pinned."""
+"""`repos.d/`: the repos that `crewctl add` made known or `crewctl remove` ruled out, and what the user trusts."""
 
 import glob
 import os
@@ -11,19 +11,19 @@ from crewd.config.schema import RepoSettings
 from crewd.files import documents, paths
 from crewd.messages.errors import UsageError
 
-VERSION = 1
-
 
 class Added(Struct):
     file: str
     table: tables.Table
     watch: bool = False
-    """False for a file that only records trust."""
+    """False for a file that only records trust or a removal."""
     trusted_hooks: str = ""
+    removed: bool = False
+    """Discovery passes over it until it is added again."""
 
     @property
     def path(self) -> str:
-        return os.path.realpath(os.path.expanduser(str(self.table["path"])))
+        return paths.real(os.path.expanduser(str(self.table["path"])))
 
 
 def files() -> list[str]:
@@ -35,10 +35,14 @@ def read_all() -> list[Added]:
 
 
 def _read(file: str) -> Added:
-    table = tables.read(file)
-    if table.pop("version", VERSION) != VERSION:
-        raise UsageError(f"{file} was written by a newer crewd", "upgrade crewd")
-    added = Added(file, table, table.pop("watch", True) is not False, str(table.pop("trusted_hooks", "")))
+    table = tables.read_versioned(file)
+    added = Added(
+        file,
+        table,
+        watch=table.pop("watch", True) is not False,
+        trusted_hooks=str(table.pop("trusted_hooks", "")),
+        removed=table.pop("removed", False) is True,
+    )
     tables.convert(table, RepoSettings, file)
     return added
 
@@ -51,16 +55,25 @@ def find(repo_path: str) -> Added:
 
 def save(added: Added) -> None:
     """Write the file, or delete it once it says nothing."""
-    if not added.watch and not added.trusted_hooks:
+    if not (added.watch or added.trusted_hooks or added.removed):
         if os.path.lexists(added.file):
             os.unlink(added.file)
         return
     tables.convert(added.table, RepoSettings, "the repo's settings")
-    own = ({} if added.watch else {"watch": False}) | (
-        {"trusted_hooks": added.trusted_hooks} if added.trusted_hooks else {}
-    )
+    own: tables.Table = {"version": tables.VERSION}
+    if not added.watch:
+        own["watch"] = False
+        if added.removed:
+            own["removed"] = True
+    if added.trusted_hooks:
+        own["trusted_hooks"] = added.trusted_hooks
     try:
-        content = tomli_w.dumps({"version": VERSION, **own, **added.table}).encode()
+        content = tomli_w.dumps(own | added.table).encode()
     except UnicodeEncodeError:
         raise UsageError(f"TOML cannot hold the name {added.path}, which is not UTF-8", "rename the folder") from None
     documents.write_whole(added.file, content)
+
+
+def remove(repo_path: str) -> None:
+    """Forget the repo's settings and trust, and keep discovery from bringing it back."""
+    save(Added(find(repo_path).file, {"path": repo_path}, removed=True))

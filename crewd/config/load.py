@@ -1,12 +1,13 @@
 """Putting the settings together from files, the environment and the command line."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct, structs
 
-from crewd.config import added, tables
+from crewd.config import added, setup_file, tables
 from crewd.config.schema import Defaults, RepoSettings, Settings
+from crewd.config.setup_file import Setup
 from crewd.files import paths
 from crewd.messages import text
 from crewd.messages.errors import UsageError
@@ -18,30 +19,43 @@ class Config(Struct, frozen=True):
     """Repo path to the digest of the project hook file that the user trusted."""
     gc_enabled: bool
     prepare_enabled: bool
+    discovered: frozenset[str] = frozenset()
+    """The repos that were only discovered: the user never named them."""
 
 
-def load(named: Sequence[str] = (), flags: tables.Table | None = None) -> Config:
-    """`flags` apply to the `named` repos, or to `[defaults]` when none is named."""
-    file = paths.config("config.toml")
-    table = tables.read(file)
+def files() -> list[str]:
+    """Where the settings come from, for watching. They may not exist."""
+    return [paths.config("config.toml"), setup_file.file(), paths.config("repos.d"), *added.files()]
+
+
+def load(
+    named: Sequence[str] = (),
+    flags: tables.Table | None = None,
+    *,
+    discovered: Iterable[str] = (),
+    setup: Setup | None = None,
+) -> Config:
+    """`flags` apply to the `named` repos, or to `[defaults]` when none is named.
+
+    `discovered` repos count only while `discover` is on. `setup` stands in for `setup.toml`, to try one out.
+    """
+    file, setup, flags = paths.config("config.toml"), setup or setup_file.read(), flags or {}
+    table = tables.merged({"discover": setup.discover, "defaults": setup.defaults}, tables.read(file))
     own_entries = table.pop("repos", [])
-    if not isinstance(own_entries, list) or not all(isinstance(entry, dict) for entry in own_entries):
-        raise UsageError(f"{file}: repos must be a list of tables", "start each entry with [[repos]]")
     settings = tables.convert(table, Settings, file)
-    defaults = tables.merged(table.get("defaults", {}), _from_environment(), {} if named else flags or {})
-    project_dir = os.path.join(paths.home(), os.path.expanduser(settings.project_dir))
+    defaults = tables.merged(table["defaults"], _from_environment(), {} if named else flags)
 
     from_files = added.read_all()
     entries = {item.path: item.table for item in from_files if item.watch}
-    for number, entry in enumerate(own_entries, 1):
-        source = f"{file}, repo entry {number}"
-        written = os.path.expanduser(tables.convert(entry, RepoSettings, source).path)
-        if not written or not (os.path.isabs(written) or settings.project_dir):
-            raise UsageError(f"{source}: path {written!r} is not absolute", "give the whole path, or set project_dir")
-        path = os.path.realpath(os.path.join(project_dir, written))
+    for path, entry in _with_paths(own_entries, settings.project_dir, file):
         entries[path] = tables.merged(entries.get(path, {}), entry)
     for path in named:
-        entries[path] = tables.merged(entries.get(path, {}), flags or {})
+        entries[path] = tables.merged(entries.get(path, {}), flags)
+
+    found = {*setup.repos, *discovered} if settings.discover else set()
+    found -= entries.keys() | {item.path for item in from_files if item.removed}
+    found = set(filter(still_exists, found))
+    entries |= {path: {"build_secrets": []} for path in sorted(found)}
 
     repos = tuple(
         tables.convert(tables.merged(defaults, entry, {"path": path}), RepoSettings, file)
@@ -52,7 +66,24 @@ def load(named: Sequence[str] = (), flags: tables.Table | None = None) -> Config
         {item.path: item.trusted_hooks for item in from_files},
         gc_enabled=os.environ.get("WORKTREE_GC") != "0",
         prepare_enabled=os.environ.get("WORKTREE_BOOTSTRAP") != "0",
+        discovered=frozenset(found),
     )
+
+
+def still_exists(repo: str) -> bool:
+    return os.path.exists(f"{repo}/.git") or os.path.exists(f"{repo}/HEAD")
+
+
+def _with_paths(entries: object, project_dir: str, file: str) -> Iterator[tuple[str, tables.Table]]:
+    """The `[[repos]]` entries of `config.toml`, each with its repo's real path."""
+    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+        raise UsageError(f"{file}: repos must be a list of tables", "start each entry with [[repos]]")
+    for number, entry in enumerate(entries, 1):
+        source = f"{file}, repo entry {number}"
+        written = os.path.expanduser(tables.convert(entry, RepoSettings, source).path)
+        if not written or not (os.path.isabs(written) or project_dir):
+            raise UsageError(f"{source}: path {written!r} is not absolute", "give the whole path, or set project_dir")
+        yield paths.real(os.path.join(paths.home(), os.path.expanduser(project_dir), written)), entry
 
 
 def _from_environment() -> tables.Table:

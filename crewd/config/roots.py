@@ -1,16 +1,46 @@
 """Which of a repo's worktrees crewd manages."""
 
 import os
+from collections.abc import Iterable
 
 from crewd.config.schema import RepoSettings
 from crewd.files import paths
+from crewd.messages.errors import UsageError
+from crewd.tools import claude, table
+from crewd.tools.root import Root
 
 
 class Roots:
     """A repo's roots as they are on the disk now. Make a new one for each pass, since links can change."""
 
     def __init__(self, settings: RepoSettings) -> None:
-        self.folders = [os.path.realpath(root) for root in settings.roots()]
+        self._everything = settings.manage == "all"
+        written = [claude.TOOL.repo_root, *settings.worktree_roots]
+        self._roots = [Root(root, settings.path) for root in written]
+        self.own_folders = [
+            root.folder
+            for root, text in zip(self._roots, written, strict=True)
+            if not root.is_glob and ("{repo}" in text or paths.within(settings.expand(text), settings.path))
+        ]
+        """The roots in the settings that no other repo can share."""
+        if settings.manage != "roots":
+            self._roots += [table.root_of(tool, settings.path) for tool in table.TOOLS]
+        self.folders = list(dict.fromkeys(root.folder for root in self._roots if not root.is_glob))
+        """Every root that is a folder rather than a glob. It may not exist."""
 
     def manages(self, path: str) -> bool:
-        return any(path != folder and paths.within(path, folder) for folder in self.folders)
+        """`path` is a linked worktree's, with the links in its parents resolved."""
+        return self._everything or any(root.holds(path) for root in self._roots)
+
+    def to_watch(self, worktrees: Iterable[str]) -> list[str]:
+        """Where to notice a worktree's folder being deleted or moved. New worktrees show in git's registry."""
+        parents = {os.path.dirname(path) for path in worktrees}
+        return [folder for folder in self.own_folders if folder in parents]
+
+
+def refuse_home(written: str, repo: str) -> None:
+    """A root that takes in the whole home directory is far more often a slip than a wish."""
+    root, home = Root(written, repo), paths.real(paths.home())
+    if root.holds(home) or all(root.holds(f"{home}/{name}") for name in ("a", "z")):
+        hint = "name the folder that holds the worktrees, or use `--manage all`"
+        raise UsageError(f"the root {written} takes in the whole home directory", hint)

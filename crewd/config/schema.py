@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from crewd.config.runner_names import RunnerName
+from crewd.tools import root
 
 Names = tuple[str, ...]
 
@@ -59,6 +60,7 @@ class Gc(Struct, frozen=True):
 
 class Defaults(Struct, frozen=True, kw_only=True):
     runner: RunnerName = "auto"
+    manage: Literal["roots", "agents", "all"] = "roots"
     worktree_roots: Names = ()
     workdir: str = ""
     base: str = ""
@@ -79,9 +81,7 @@ class RepoSettings(Defaults, frozen=True, kw_only=True):
     unsandboxed_hooks: Hooks = Hooks()
 
     def expand(self, path: str) -> str:
-        """`{repo}` is the repo's path at the start of `path`, and its folder's name anywhere else."""
-        path = self.path + path.removeprefix("{repo}") if path.startswith("{repo}") else os.path.expanduser(path)
-        return os.path.normpath(os.path.join(self.path, path.replace("{repo}", os.path.basename(self.path))))
+        return root.expand(path, self.path)
 
     def roots(self) -> list[str]:
         """The managed roots as configured, links unresolved."""
@@ -95,6 +95,7 @@ class HookFiles(Struct, frozen=True):
 
 class Settings(Struct, frozen=True):
     version: Literal[1] = 1
+    discover: bool = False
     project_dir: str = ""
     max_hooks: Annotated[int, Meta(ge=1, le=64)] = 4
     conditional_hooks: HookFiles = HookFiles()

@@ -15,8 +15,10 @@ from crewd.files import documents
 from crewd.messages import text
 from crewd.messages.errors import UsageError
 
+VERSION = 1
 Table = dict[str, Any]
 _Shape = TypeVar("_Shape", bound=msgspec.Struct)
+_CHOICES = {"runner": ", ".join(RUNNER_NAMES), "manage": "roots, agents, all", "network": '"registries", true, false'}
 _LONG_KEY = re.compile(
     rf"""^[ \t\[]*(?:(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+){{{documents.MAX_DEPTH}}}""", re.M
 )
@@ -33,6 +35,14 @@ def read(path: str) -> Table:
     except ValueError as error:
         fault = text.command_fault(content)
         raise UsageError(f"{path} is not valid TOML: {error}", f"it {fault}" if fault else "") from None
+
+
+def read_versioned(path: str) -> Table:
+    """A file that crewctl wrote, without its `version`."""
+    table = read(path)
+    if table.pop("version", VERSION) != VERSION:
+        raise UsageError(f"{path} was written by a newer crewd", "upgrade crewd")
+    return table
 
 
 @functools.cache
@@ -75,8 +85,10 @@ def convert(table: Table, shape: type[_Shape], source: str) -> _Shape:
         return msgspec.convert(table, shape, dec_hook=_duration)
     except msgspec.ValidationError as error:
         cause, _, key = str(error).partition(" - at `$.")
-        hint = f"choose one of {', '.join(RUNNER_NAMES)}" if key.endswith("runner`") else ""
-        raise UsageError(": ".join(filter(None, [source, key.rstrip("`"), cause[:200]])), hint) from None
+        key = key.rstrip("`")
+        choices = _CHOICES.get(key.rpartition(".")[2])
+        where = f"{source}: {key}" if key else source
+        raise UsageError(f"{where}: {cause[:200]}", f"choose one of {choices}" if choices else "") from None
 
 
 def merged(*tables: Table) -> Table:
@@ -90,6 +102,9 @@ def merged(*tables: Table) -> Table:
 
 
 def from_flags(prepare: str | None, runner: str | None) -> Table:
-    return ({} if prepare is None else {"hooks": {"prepare_worktree": prepare}}) | (
-        {"runner": runner} if runner else {}
-    )
+    table: Table = {}
+    if prepare is not None:
+        table["hooks"] = {"prepare_worktree": prepare}
+    if runner:
+        table["runner"] = runner
+    return table

@@ -1,0 +1,12 @@
+"""Superset."""
+
+from crewd.files import paths
+from crewd.tools import their_files
+from crewd.tools.tool import Tool
+
+
+def _has_setup(checkout: str) -> bool:
+    return their_files.has_command(their_files.table(f"{checkout}/.superset/config.json"), "setup")
+
+
+TOOL = Tool(name="Superset", central_folder=lambda: f"{paths.home()}/.superset/worktrees", has_setup=_has_setup)
