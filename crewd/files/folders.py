@@ -48,14 +48,22 @@ def cache_parts(folder: str, names: Listing) -> Collection[str]:
     return ()
 
 
-def walk(top: str) -> Iterator[tuple[str, Listing]]:
-    """Each folder from `top` down, parents first, never through a link. Drop a name to skip it."""
+def walk(top: str, unreadable: list[str] | None = None) -> Iterator[tuple[str, Listing]]:
+    """Each folder from `top` down, parents first, never through a link. Drop a name to skip it.
+
+    A folder that may not be read is an error, unless there is a list of the `unreadable` to add it to.
+    """
     pending = [top]
     while pending:
         folder = pending.pop()
         try:
             names = listing(folder)
         except (FileNotFoundError, NotADirectoryError):
+            continue
+        except PermissionError:
+            if unreadable is None:
+                raise
+            unreadable.append(folder)
             continue
         yield folder, names
         pending += [entry.path for entry in names.values() if entry.is_dir(follow_symlinks=False)]
@@ -77,6 +85,18 @@ def ancestors(files: Iterable[str]) -> set[str]:
         while (file := file.rpartition("/")[0]) not in found:
             found.add(file)
     return found
+
+
+def is_under(path: str, places: Collection[str]) -> bool:
+    """Whether the relative `path` is one of `places`, or inside one."""
+    while path and path not in places:
+        path = path.rpartition("/")[0]
+    return path in places
+
+
+def is_real(top: str, folder: str) -> bool:
+    """Whether no link lies on the way from `top` to `folder`, which is relative to it and need not exist."""
+    return not any(os.path.islink(f"{top}/{step}") for step in ancestors([f"{folder}/"]) if step)
 
 
 def size(top: str) -> int:

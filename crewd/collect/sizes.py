@@ -1,0 +1,142 @@
+"""The bytes that deleting something would free, and whether a figure from earlier still holds."""
+
+import collections
+import functools
+import heapq
+import os
+import time
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from crewd.files import folders
+from crewd.messages.errors import CrewdError
+from crewd.processes import process
+
+_TRUSTED_FOR = 6 * 3600
+"""Seconds. A package cache that is pruned changes what is shared, and leaves no trace in the worktree."""
+_MOST_FOLDERS, _MOST_FILES = 200, 20
+_LARGE = 2000
+"""Blocks of 512 bytes."""
+_WALK_SECONDS = 1800
+
+
+class Size(Struct, frozen=True):
+    bytes: int
+    measured_at: float
+    watched: str
+    """The top folders and largest files, joined by NUL, since a list of them for each worktree would add up."""
+    stamp: int
+
+
+def measure(*tops: str) -> Size:
+    """A file with a hard link outside `tops` frees nothing. For a worktree, give its path and its admin directory."""
+    began = time.time()
+    watched = _top_folders(tops)
+    stamp = _stamp(watched)  # before the walk, so that a change during it shows afterwards
+    blocks, large = 0, []
+    linked: collections.Counter[bytes] = collections.Counter()
+    for top in filter(os.path.lexists, tops):
+        own, shared, files = _with_find(top) or _by_walking(top)
+        blocks += own
+        linked.update(shared)
+        large += files
+    for row, seen in linked.items():
+        _, links, size = row.split()
+        if seen >= int(links):
+            blocks += int(size)
+    largest = [path for _, path in heapq.nlargest(_MOST_FILES, large)]
+    return Size(blocks * 512, began, "\0".join(watched + largest), stamp ^ _stamp(largest))
+
+
+def still_holds(size: Size) -> bool:
+    """False once a name has come or gone in a top folder, a large file has changed, or some hours have passed."""
+    return 0 <= time.time() - size.measured_at < _TRUSTED_FOR and _stamp(size.watched.split("\0")) == size.stamp
+
+
+def _stamp(paths: list[str]) -> int:
+    stamp = 0
+    for path in paths:
+        try:
+            stamp ^= hash((path, os.lstat(path).st_mtime_ns))
+        except OSError:
+            continue
+    return stamp
+
+
+def _top_folders(tops: tuple[str, ...]) -> list[str]:
+    """The shallowest folders. Of a dependency folder, only those that an install changes."""
+    found, pending = list(tops), collections.deque(tops)
+    while pending and len(found) < _MOST_FOLDERS:
+        folder = pending.popleft()
+        try:
+            names = folders.listing(folder)
+        except OSError:
+            continue
+        inner = [entry.path for entry in names.values() if entry.is_dir(follow_symlinks=False)]
+        if folder.endswith("/node_modules"):
+            found += [path for path in inner if os.path.basename(path).startswith(".")]
+        elif not folder.endswith("/site-packages"):
+            found += inner
+            pending += inner
+    return found[:_MOST_FOLDERS]
+
+
+_Tally = tuple[int, list[bytes], list[tuple[int, str]]]
+"""The blocks that nothing shares; "inode links blocks" for each name of a hard-linked file; and the large files."""
+
+
+@functools.cache
+def _gnu_find() -> str | None:
+    try:
+        find = process.program("find")
+        return find if b"GNU" in process.run([find, "--version"]).stdout else None
+    except CrewdError:
+        return None
+
+
+def _with_find(top: str) -> _Tally | None:
+    """Three times as fast as a walk in Python, and several can run at once. None where there is no GNU find."""
+    if not (find := _gnu_find()):
+        return None
+    shared = ["!", "-type", "d", "-links", "+1", "-printf", r"%i %n %b\0"]
+    large = ["-type", "f", "-size", f"+{_LARGE}", "-printf", r"/%b %p\0"]
+    argv = [find, top, "-xdev", *shared, "-o", *large, "-o", "-printf", r"%b\0"]
+    rows = collections.Counter(process.run(argv, timeout=_WALK_SECONDS).stdout.split(b"\0")[:-1])
+    own, linked, files = 0, [], []
+    for row, count in rows.items():
+        if row.isdigit():
+            own += int(row) * count
+        elif row.startswith(b"/"):
+            blocks, _, path = row[1:].partition(b" ")
+            own += int(blocks)
+            files.append((int(blocks), os.fsdecode(path)))
+        else:
+            linked += [row] * count
+    return own, linked, files
+
+
+def _by_walking(top: str) -> _Tally:
+    own, linked, files = os.lstat(top).st_blocks, [], []
+    for entry, about in _entries(top):
+        if about.st_nlink > 1 and not entry.is_dir(follow_symlinks=False):
+            linked.append(b"%d %d %d" % (about.st_ino, about.st_nlink, about.st_blocks))
+            continue
+        own += about.st_blocks
+        if about.st_blocks > _LARGE:
+            files.append((about.st_blocks, entry.path))
+    return own, linked, files
+
+
+def _entries(top: str) -> Iterator[tuple[os.DirEntry[str], os.stat_result]]:
+    device = os.lstat(top).st_dev
+    for _, names in folders.walk(top, unreadable=[]):
+        for name, entry in list(names.items()):
+            try:
+                about = entry.stat(follow_symlinks=False)
+            except OSError:
+                continue
+            if about.st_dev != device and entry.is_dir(follow_symlinks=False):
+                del names[name]
+            else:
+                yield entry, about
