@@ -7,12 +7,12 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from crewd.config.schema import Defaults
-from crewd.git import base, provenance, registry
+from crewd.git import base, provenance, registry, status
 from crewd.git.reader import reading
 from crewd.messages import text
 from crewd.messages.errors import CrewdError
 from crewd.model import PrepareState, hook_variables
-from crewd.prepare import env_files, environment
+from crewd.prepare import env_files, environment, staleness
 from crewd.prepare.execute import Site, execute, hide_secrets
 from crewd.prepare.plan import Plan, Step, plan
 from crewd.prepare.recipe import recipe
@@ -24,6 +24,8 @@ class Outcome(Struct, frozen=True):
     state: PrepareState
     detail: str = ""
     copied: tuple[str, ...] = ()
+    left_out: tuple[str, ...] = ()
+    """What the worktree did not get, each with the reason."""
 
 
 class _Held(Exception):
@@ -87,6 +89,7 @@ class Preparation(Struct):
         env = environment.for_hook(site.settings)
         hide_secrets(site, env, files)
         variables = hook_variables(site.repo.path, site.tree, self._branch, self.id, port)
+        index, tracked = staleness.index_version(site.admin), status.tracked(site.admin, site.tree)
         failures: list[str] = []
         detail = ""
         for step in steps.steps:
@@ -94,6 +97,8 @@ class Preparation(Struct):
                 continue
             if step is not steps.after or not failures:
                 failures += filter(None, [self._execute(steps, step, env | variables)])
+        if not failures:
+            staleness.stamp(site.admin, tracked, index)
         return Outcome("failed" if failures else "ready", "; ".join(failures) or detail, self._copied)
 
     def _execute(self, steps: Plan, step: Step, env: dict[str, str]) -> str | None:

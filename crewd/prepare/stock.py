@@ -1,18 +1,37 @@
 """A repo's ready spares, and handing one over to a new worktree."""
 
 import os
+import shutil
 import threading
+import time
 from collections.abc import Callable, Iterator
 
+from msgspec import Struct
+
 from crewd.files import folders
-from crewd.git import status
+from crewd.git import provenance, status
 from crewd.git.command import git
 from crewd.messages import text
-from crewd.prepare import relocate
+from crewd.messages.errors import CrewdError
+from crewd.prepare import env_files, environment, relocate
 from crewd.prepare.execute import Site
-from crewd.prepare.recipe import Recipe
+from crewd.prepare.forecast import Forecast, Order
+from crewd.prepare.recipe import Recipe, digest_files
 from crewd.prepare.relocate import Unusable
-from crewd.prepare.spare import Spare
+from crewd.prepare.spare import Checkout, Spare, clone, storage
+from crewd.store import log
+
+_BURST, _REBUILD_EVERY = 3, 120
+_RETRY_AFTER = 3600
+_OLDEST = 86400
+"""Toolchains and unpinned dependencies change without anything here showing it."""
+
+
+class Summary(Struct, frozen=True):
+    ready: int
+    wanted: int
+    trouble: str
+    folders: tuple[str, ...]
 
 
 class Stock:
@@ -22,6 +41,103 @@ class Stock:
         self._lock = threading.Lock()
         self.spares: list[Spare] = []
         self.trouble = ""
+        self._wanted = 0
+        self._forecast = Forecast()
+        self._basis: tuple[object, ...] = ()
+        self._seed: Spare | None = None
+        self._failed_at: float | None = None
+        self._allowance: float = _BURST
+        self._counted_at = 0.0
+
+    def summary(self) -> Summary | None:
+        """None when the repo keeps no spares."""
+        places = tuple(spare.folder for spare in (*self.spares, self._seed) if spare)
+        return Summary(len(self.spares), self._wanted, self.trouble, places) if self._wanted else None
+
+    def clear(self) -> None:
+        self._wanted, self._basis, self.trouble = 0, (), ""
+        self._drop_with_seed(lambda _: True)
+
+    def refill(self, order: Order, cancel: threading.Event) -> float | None:
+        """Make at most one spare. Returns the seconds after which to call again, if there is more to do."""
+        if not (order.settings.prepare.warm and order.base.tips):
+            self.clear()
+            return None
+        self._wanted = order.settings.prepare.warm_spares
+        try:
+            return self._refill(order, cancel)
+        except (CrewdError, OSError) as error:
+            if not cancel.is_set():
+                if self.trouble != str(error):
+                    log.warning("no spare can be made", repo=order.repo.path, error=str(error))
+                self._failed_at, self.trouble = time.monotonic(), str(error)
+            return None
+
+    def _refill(self, order: Order, cancel: threading.Event) -> float | None:
+        settings, repo, now = order.settings, order.repo, time.monotonic()
+        place = storage(settings, self._forecast.root(order))
+        self._drop_with_seed(lambda old: now - old.built_at > _OLDEST or os.path.dirname(old.folder) != place)
+        self.drop(lambda _: len(self.spares) > self._wanted)
+        if shutil.disk_usage(place).free < settings.prepare.warm_min_free_gb * 1e9:
+            if self.spares:  # freeing them may be enough to pass this check, so do not rebuild at once
+                self._failed_at = now
+            self._drop_with_seed(lambda _: True)
+            self.trouble = f"less than {settings.prepare.warm_min_free_gb:g} GB is free"
+            return None
+        commit = self._forecast.commit(order)
+        copies = digest_files(repo.path, env_files.wanted(repo, settings, repo.path, repo.common))
+        basis = (commit, settings, copies, environment.for_hook(settings), place)
+        if moved := basis != self._basis:
+            if delay := self._spend(now):
+                self.trouble = "the base or the settings keep changing, so the next rebuild is delayed"
+                return delay
+            self._basis, self._failed_at = basis, None
+        elif len(self.spares) >= self._wanted:
+            self.trouble = ""
+            return None
+        elif self._failed_at and now - self._failed_at < _RETRY_AFTER:
+            return None
+        self.trouble = ""
+        if not moved and self._seed and (cloned := clone(self._seed)):
+            self.add(cloned)
+        else:
+            self._build(order, cancel, commit, place, moved=moved)
+        return 0
+
+    def _build(self, order: Order, cancel: threading.Event, commit: str, place: str, *, moved: bool) -> None:
+        if provenance.foreign_commits(order.repo, order.base, commit):
+            raise CrewdError("the base has commits that are neither on the repo's own remote nor made in this clone")
+        checkout = Checkout(order.repo, order.settings, order.defaults, commit, place, cancel)
+        built = None
+        try:
+            recipe = checkout.recipe()
+            self._drop_with_seed(lambda old: old.recipe != recipe or old.baked.commit not in ("", commit))
+            # A seed that still fits is cloned on the next pass.
+            if len(self.spares) < self._wanted and not (self._seed and moved):
+                built = checkout.build()
+        finally:
+            if built is None:
+                folders.delete(checkout.folder)
+        if built:
+            self._drop_with_seed(lambda old: old is self._seed)
+            self._seed = clone(built)
+            self.add(built)
+            log.info("spare ready", repo=order.repo.path, commit=commit)
+
+    def _spend(self, now: float) -> float:
+        """Use up one rebuild. If none is left, returns how long until there is one."""
+        self._allowance = min(_BURST, self._allowance + (now - self._counted_at) / _REBUILD_EVERY)
+        self._counted_at = now
+        if self._allowance < 1:
+            return (1 - self._allowance) * _REBUILD_EVERY
+        self._allowance -= 1
+        return 0
+
+    def _drop_with_seed(self, stale: Callable[[Spare], bool]) -> None:
+        self.drop(stale)
+        if (seed := self._seed) and stale(seed):
+            self._seed = None
+            self._discard(seed.folder)
 
     def add(self, spare: Spare) -> None:
         with self._lock:
