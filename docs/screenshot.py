@@ -7,7 +7,8 @@ from pathlib import Path
 
 from rich.console import Console
 
-from crewd.ctl import status, terminal
+from crewd.ctl import terminal
+from crewd.ctl.commands import status
 from tests.lab import Lab, eventually, write
 from tests.test_guards import backdate
 

@@ -2,8 +2,6 @@
 
 import argparse
 import importlib
-from collections.abc import Callable
-from typing import Any
 
 from crewd import __version__
 from crewd.config.runner_names import RUNNER_NAMES
@@ -12,13 +10,14 @@ from crewd.messages.errors import UsageError
 
 _EXAMPLES = """\
 examples:
-  crewctl install                    run crewd as a user service
-  crewctl add . --prepare 'npm ci'   watch this repo
+  crewctl setup                      set up the whole machine
+  crewctl add . --prepare 'npm ci'   watch one repo
   crewctl status                     every worktree, and what happens to it next
   crewctl wait -- codex              start an agent once its worktree is ready
   crewctl restore PATH               undo a collection
 """
-_Add = Callable[..., argparse.Action]
+_HOOKED_AGENTS = ("claude", "codex", "gemini", "copilot", "opencode")
+_COMPLETE_FOLDERS = {"bash": "_shtab_compgen_dirs", "zsh": "_files -/", "fish": "(__fish_complete_directories)"}
 
 
 def _duration(value: str) -> float:
@@ -34,110 +33,153 @@ def _count(value: str) -> int:
     return int(value)
 
 
-def _path(
-    add: _Add, name: str = "path", nargs: str | None = "?", about: str = "a worktree or its branch (default: here)"
+def _flag(command: argparse.ArgumentParser, *names: str, about: str) -> None:
+    command.add_argument(*names, action="store_true", help=about)
+
+
+def _repeatable(command: argparse.ArgumentParser, name: str, metavar: str, about: str) -> None:
+    command.add_argument(name, action="append", default=[], metavar=metavar, help=about)
+
+
+def _paths(
+    command: argparse.ArgumentParser, about: str, *, name: str = "paths", nargs: str = "*", metavar: str = "PATH"
 ) -> None:
-    action: Any = add(name, nargs=nargs, metavar="PATH", help=about)
-    action.complete = {"bash": "_shtab_compgen_dirs", "zsh": "_files -/", "fish": "(__fish_complete_directories)"}
+    action = command.add_argument(name, nargs=nargs, metavar=metavar, help=about)
+    action.complete = _COMPLETE_FOLDERS  # type: ignore[attr-defined]  # shtab's convention
+
+
+def _path(command: argparse.ArgumentParser, about: str = "a worktree or its branch (default: here)") -> None:
+    _paths(command, about, name="path", nargs="?")
+
+
+class _Commands:
+    def __init__(self, top: argparse.ArgumentParser) -> None:
+        self._parsers = top.add_subparsers(title="commands", metavar="COMMAND", dest="name")
+
+    def add(
+        self, name: str, summary: str, example: str = "", *, handler: str = "", alias: str = "", json: bool = True
+    ) -> argparse.ArgumentParser:
+        """Unless `handler` names another, the command NAME is the function NAME in `commands/NAME.py`."""
+        command = self._parsers.add_parser(
+            name,
+            aliases=[alias] if alias else [],
+            help=summary,
+            description=summary,
+            epilog=f"example:\n  crewctl {name} {example}".rstrip(),
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        command.set_defaults(handler=handler or f"commands.{name}:{name}")
+        if json:
+            command.add_argument("--json", action="store_true", help="print JSON")
+        return command
+
+
+def _looking(commands: _Commands) -> None:
+    command = commands.add("status", "show every worktree and what happens to it next", "--watch")
+    _path(command, "only this repo or worktree")
+    _flag(command, "--refresh", about="look at the disk again first")
+    _flag(command, "--watch", about="keep it live")
+
+    _path(commands.add("why", "explain one worktree's verdict in full", ".claude/worktrees/fix"))
+
+    command = commands.add("logs", "show the daemon's events, or a worktree's hook output", "-f .")
+    _path(command, "a worktree or repo")
+    _flag(command, "-f", "--follow", about="keep printing")
+    command.add_argument("-n", "--lines", type=_count, default=50, metavar="N", help="past lines (default: 50)")
+
+
+def _preparing(commands: _Commands) -> None:
+    command = commands.add("wait", "wait until a worktree is ready, then run COMMAND", "-- npm test")
+    _path(command)
+    command.add_argument("--timeout", type=_duration, metavar="D", help="give up after this long, such as 90s")
+
+    command = commands.add("prepare", "prepare again, or release a held or adopted worktree", "--dry-run")
+    _path(command)
+    _flag(command, "-n", "--dry-run", about="only show the files, commands and runner")
+
+    command = commands.add("task", "record a task's policy before its worktree exists", "eng-1 --from issue.json")
+    command.add_argument("branch", metavar="BRANCH")
+    _repeatable(command, "--label", "L", "one of the task's labels")
+    command.add_argument("--from", dest="file", metavar="FILE", help="the issue as JSON; - is stdin")
+    command.add_argument("--repo", metavar="PATH", help="the repo (default: here)")
+
+
+def _collecting(commands: _Commands) -> None:
+    summary = "fetch and sweep now; every guard holds"
+    command = commands.add("force-gc", summary, "--dry-run", handler="commands.gc:gc", alias="gc")
+    _paths(command, "only these repos or worktrees")
+    _flag(command, "-n", "--dry-run", about="only say what would go")
+    _flag(command, "--ignore-activity", about="waive the activity window, and nothing else")
+
+    command = commands.add("trash", "list what can be restored, or delete it for good", "empty 3fa9c2d1")
+    command.add_argument("action", nargs="?", choices=("list", "empty"), default="list")
+    command.add_argument("entries", nargs="*", metavar="PATH|ID", help="only these entries")
+    _flag(command, "-y", "--yes", about="do not ask first")
+
+    command = commands.add("restore", "bring a worktree back from the trash, pinned", ".claude/worktrees/fix")
+    command.add_argument("entry", metavar="PATH|ID")
+
+    _path(commands.add("pin", "keep a worktree, whatever its state"))
+    _path(commands.add("unpin", "let a pinned worktree be collected", handler="commands.pin:pin"))
+    commands.add("pause", "stop all automatic work")
+    commands.add("resume", "carry on after a pause", handler="commands.pause:pause")
+
+
+def _configuring(commands: _Commands) -> None:
+    command = commands.add("setup", "set up the whole machine: repos, service and agents", "~/dev")
+    _paths(command, "also search these folders for repos", name="dirs", metavar="DIR")
+    _flag(command, "-n", "--dry-run", about="only show the plan")
+    _flag(command, "-y", "--yes", about="do not ask first")
+    _flag(command, "--no-service", about="do not install the user service")
+    _flag(command, "--undo", about="reverse what setup did")
+
+    command = commands.add("add", "watch repos, or change their settings", "~/dev/app --prepare 'npm ci'")
+    _paths(command, "any folder in a repo (default: here)")
+    command.add_argument("--prepare", metavar="COMMAND", help="the hook that prepares each new worktree")
+    command.add_argument("--runner", choices=RUNNER_NAMES, help="the sandbox that the hook runs in")
+    _repeatable(command, "--root", "DIR", "another folder that holds worktrees")
+    command.add_argument("--warm", action=argparse.BooleanOptionalAction, help="keep a spare for the next worktree")
+
+    _paths(commands.add("remove", "stop watching repos; nothing is deleted", "~/dev/app"), "a repo", nargs="+")
+    _path(commands.add("trust", "let a repo's conditional hooks run, as they are now"), "a repo")
+    _path(commands.add("untrust", "stop running a repo's conditional hooks", handler="commands.trust:trust"), "a repo")
+    commands.add("reload", "read the settings again now")
+
+    handler = "commands.conditional_hooks:conditional_hooks"
+    _path(commands.add("conditional-hooks", "show the conditional hooks in force", handler=handler), "a repo")
+
+
+def _installing(commands: _Commands) -> None:
+    for name, summary in ("install", "set up the service, or an agent's hooks"), ("uninstall", "reverse install"):
+        command = commands.add(name, summary, "claude", handler="commands.install:install")
+        command.add_argument("what", nargs="?", choices=("service", "pi", *_HOOKED_AGENTS), default="service")
+
+    command = commands.add("doctor", "check the set-up, and say how to mend it")
+    _flag(command, "--self-test", about="run the main job on a scratch repo")
+
+    summary = "handle an agent's hook event from stdin"
+    command = commands.add("hook", summary, "claude < event.json", handler="agents:hook", json=False)
+    command.add_argument("agent", choices=_HOOKED_AGENTS)
+    command.add_argument("--timeout", type=_duration, metavar="D", help="the longest wait (default: 570s)")
+
+    commands.add("emit", "handle another agent's tool event from stdin", "< event.json", handler="agents:emit")
+
+    command = commands.add("completions", "print a shell's completion script", "zsh", json=False)
+    command.add_argument("shell", choices=("bash", "zsh", "fish"))
 
 
 def parser() -> argparse.ArgumentParser:
-    layout = argparse.RawDescriptionHelpFormatter
-    about = "Talk to crewd, which prepares new git worktrees and collects the merged ones."
-    top = argparse.ArgumentParser("crewctl", description=about, epilog=_EXAMPLES, formatter_class=layout)
+    top = argparse.ArgumentParser(
+        "crewctl",
+        description="Talk to crewd, which prepares new git worktrees and collects the merged ones.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
     top.add_argument("--version", action="version", version=f"crewctl {__version__}")
-    commands = top.add_subparsers(title="commands", metavar="COMMAND", dest="name")
-
-    def command(name: str, handler: str, summary: str, example: str, *aliases: str, json: bool = True) -> _Add:
-        epilog = f"example:\n  crewctl {name} {example}".rstrip()
-        sub = commands.add_parser(
-            name, aliases=aliases, help=summary, description=summary, epilog=epilog, formatter_class=layout
-        )
-        sub.set_defaults(handler=handler)
-        if json:
-            sub.add_argument("--json", action="store_true", help="print JSON")
-        return sub.add_argument
-
-    add = command("status", "status:status", "show every worktree and what happens to it next", "--watch")
-    _path(add, about="only this repo or worktree")
-    add("--refresh", action="store_true", help="look at the disk again first")
-    add("--watch", action="store_true", help="keep it live")
-    _path(command("why", "status:why", "explain one worktree's verdict in full", ".claude/worktrees/fix"))
-    add = command("force-gc", "collecting:force_gc", "fetch and sweep now; every guard holds", "--dry-run", "gc")
-    _path(add, "paths", "*", "only these repos or worktrees")
-    add("-n", "--dry-run", action="store_true", help="only say what would go")
-    add("--ignore-activity", action="store_true", help="waive the activity window, and nothing else")
-    add = command("logs", "logs:logs", "show the daemon's events, or one worktree's and its hook's output", "-f .")
-    _path(add, about="a worktree or repo")
-    add("-f", "--follow", action="store_true", help="keep printing")
-    add("-n", "--lines", type=_count, default=50, metavar="N", help="how many past lines (default: 50)")
-    add = command("wait", "preparing:wait", "wait for a worktree's preparation, then run COMMAND", "-- npm test")
-    _path(add)
-    add("--timeout", type=_duration, metavar="D", help="give up after this long, such as 90s")
-    add = command("prepare", "preparing:prepare", "prepare again, or release a held or adopted worktree", "--dry-run")
-    _path(add)
-    add("-n", "--dry-run", action="store_true", help="only show the files, commands and runner")
-    add = command(
-        "task", "preparing:task", "record a task's policy before its worktree exists", "eng-1 --from issue.json"
-    )
-    add("branch", metavar="BRANCH")
-    add("--label", action="append", default=[], metavar="L", help="one of the task's labels")
-    add("--from", dest="file", metavar="FILE", help="the issue as JSON; - is stdin")
-    add("--repo", metavar="PATH", help="the repo (default: here)")
-    add = command("trash", "collecting:trash", "list what can be restored, or delete it for good", "empty 3fa9c2d1")
-    add("action", nargs="?", choices=("list", "empty"), default="list")
-    add("entries", nargs="*", metavar="PATH|ID", help="only these entries")
-    add("-y", "--yes", action="store_true", help="do not ask first")
-    add = command(
-        "restore", "collecting:restore", "bring a worktree back from the trash, pinned", ".claude/worktrees/fix"
-    )
-    add("entry", metavar="PATH|ID")
-    _path(command("pin", "collecting:pin", "keep a worktree, whatever its state", ""))
-    _path(command("unpin", "collecting:pin", "let a pinned worktree be collected", ""))
-    command("pause", "collecting:pause", "hold all automatic work", "")
-    command("resume", "collecting:pause", "carry on after a pause", "")
-    add = command("add", "commands.repos:add", "watch repos", "~/dev/app --prepare 'npm ci'")
-    _path(add, "paths", "*", "any folder in a repo (default: here)")
-    add("--prepare", metavar="COMMAND", help="the hook that prepares each new worktree")
-    add("--runner", choices=RUNNER_NAMES, help="the sandbox that the hook runs in")
-    add("--root", action="append", default=[], metavar="DIR", help="another folder that holds worktrees")
-    add("--warm", action=argparse.BooleanOptionalAction, help="keep the hook's result ready for the next worktree")
-    _path(
-        command("remove", "commands.repos:remove", "stop watching repos; nothing is deleted", "~/dev/app"),
-        "paths",
-        "+",
-        "a repo",
-    )
-    _path(
-        command("trust", "commands.repos:trust", "let a repo's conditional hooks run, as they are now", ""),
-        about="a repo",
-    )
-    _path(command("untrust", "commands.repos:trust", "stop running a repo's conditional hooks", ""), about="a repo")
-    command("reload", "commands.repos:reload", "read the settings again now", "")
-    _path(
-        command("conditional-hooks", "commands.repos:conditional_hooks", "show the conditional hooks in force", ""),
-        about="a repo",
-    )
-    add = command(
-        "hook", "agents:hook", "handle a Claude Code hook event from stdin", "claude < event.json", json=False
-    )
-    add("agent", choices=("claude",))
-    add("--timeout", type=_duration, metavar="D", help="wait at most this long for preparation (default: 570s)")
-    command("emit", "agents:emit", "handle another agent's tool event from stdin", "< event.json")
-    for name, summary in ("install", "set up the service, or an agent's hooks"), ("uninstall", "reverse install"):
-        add = command(name, "commands.install:install", summary, "claude")
-        add("what", nargs="?", choices=("service", "claude", "pi"), default="service")
-    command("doctor", "commands.doctor:doctor", "check the set-up, and say how to mend it", "")
-    add = command("completions", "arguments:completions", "print a shell's completion script", "zsh", json=False)
-    add("shell", choices=("bash", "zsh", "fish"))
+    commands = _Commands(top)
+    for add_group in _looking, _preparing, _collecting, _configuring, _installing:
+        add_group(commands)
     return top
-
-
-def completions(arguments: argparse.Namespace) -> int:
-    import shtab
-
-    print(shtab.complete(parser(), arguments.shell))
-    return 0
 
 
 def run(words: list[str]) -> int:

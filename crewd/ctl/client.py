@@ -10,11 +10,71 @@ from crewd import __version__, system, wire
 from crewd.files import paths
 from crewd.messages.errors import CrewdError, NoDaemonError, UsageError
 
+_RESTART = "restart it with `crewctl install`, or stop `crewd` and start it again"
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from typing import Any, Literal, overload
 
-_RESTART = "restart it with `crewctl install`, or stop `crewd` and start it again"
+    from crewd.wire import replies
+
+
+if TYPE_CHECKING:
+
+    @overload
+    def call(method: Literal["ping"], patience: float | None = None, /) -> Any: ...
+    @overload
+    def call(method: Literal["status"], /, *, path: str | None = None, refresh: bool = False) -> replies.Status: ...
+    @overload
+    def call(method: Literal["why"], /, *, path: str) -> replies.Why: ...
+    @overload
+    def call(
+        method: Literal["gc"],
+        /,
+        *,
+        paths: list[str],
+        dry_run: bool,
+        ignore_activity: bool = False,
+        from_hook: bool = False,
+    ) -> replies.Sweep: ...
+    @overload
+    def call(
+        method: Literal["done"],
+        /,
+        *,
+        paths: list[str],
+        stop: bool = False,
+        own_pids: list[int],
+        older_than: float | None = None,
+    ) -> replies.Done: ...
+    @overload
+    def call(method: Literal["clean"], /, *, paths: list[str], older_than: float) -> replies.Clean: ...
+    @overload
+    def call(method: Literal["wait"], /, *, path: str, timeout: float) -> replies.Waited: ...
+    @overload
+    def call(method: Literal["prepare"], /, *, path: str) -> replies.Queued: ...
+    @overload
+    def call(method: Literal["plan"], /, *, path: str) -> replies.Plan: ...
+    @overload
+    def call(method: Literal["task"], /, *, path: str, branch: str, skip: bool) -> replies.Task: ...
+    @overload
+    def call(method: Literal["trash"], /) -> replies.Trash: ...
+    @overload
+    def call(method: Literal["empty_trash"], /, *, ids: list[str]) -> replies.Emptied: ...
+    @overload
+    def call(method: Literal["restore"], /, *, path: str, id: str = "") -> replies.Restored: ...
+    @overload
+    def call(method: Literal["pin"], /, *, path: str, pinned: bool) -> replies.Pinned: ...
+    @overload
+    def call(method: Literal["pause"], /, *, paused: bool) -> replies.Paused: ...
+    @overload
+    def call(method: Literal["reload"], /) -> replies.Reloaded: ...
+    @overload
+    def call(method: Literal["conditional_hooks"], /, *, path: str) -> replies.ConditionalHooks: ...
+    @overload
+    def call(method: Literal["arrive"], patience: float, /, **params: object) -> replies.Arrived: ...
+    @overload
+    def call(method: Literal["tool_called"], patience: float, /, **params: object) -> replies.HookOutput: ...
 
 
 def call(method: str, patience: float | None = None, /, **params: object) -> Any:

@@ -2,12 +2,13 @@
 
 import contextlib
 import os
+from collections.abc import Sequence
 
 from crewd.ctl import client
-from crewd.ctl.terminal import Json
 from crewd.files import paths
 from crewd.messages import text
 from crewd.messages.errors import NoDaemonError, UsageError
+from crewd.wire.replies import TrashEntry, Worktree
 
 
 def absolute(path: str | None) -> str:
@@ -16,7 +17,7 @@ def absolute(path: str | None) -> str:
     return os.path.join(os.path.realpath(parent), name)
 
 
-def on_branch(name: str, rows: list[Json]) -> str | None:
+def on_branch(name: str, rows: Sequence[Worktree | TrashEntry]) -> str | None:
     """The path of the row with this branch. One in the current repo wins."""
     named = [row for row in rows if row["branch"] == name]
     found = sorted({row["path"] for row in [r for r in named if paths.within(os.getcwd(), r["repo"])] or named})

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import sys
 from argparse import Namespace
@@ -15,6 +16,7 @@ Json = dict[str, Any]
 Span = tuple[str, str]
 """Text and its style."""
 Line = list[Span]
+_WORD = re.compile(r"(?:`[^`]*`|[^ ])+")
 
 
 def is_fancy() -> bool:
@@ -63,6 +65,29 @@ def short(path: str) -> str:
 def quoted(path: str) -> str:
     """For a command that the reader may paste."""
     return short(path) if shlex.quote(path) == path else shlex.quote(path)
+
+
+def width() -> int:
+    """The terminal's columns, or 80 in a pipe."""
+    try:
+        return max(40, os.get_terminal_size(sys.stdout.fileno()).columns or 80)
+    except (OSError, ValueError):
+        return 80
+
+
+def wrapped(words: str, first: str = "", indent: int | None = None) -> list[str]:
+    """`first`, then `words`, which go on under `indent` spaces. A path or a `command` stays whole, to be copied."""
+    margin = " " * (len(first) if indent is None else indent)
+    room = width()
+    lines = [first]
+    for number, word in enumerate(_WORD.findall(text.printable(words))):
+        if number == 0:
+            lines[-1] += word
+        elif len(lines[-1]) + 1 + len(word) <= room:
+            lines[-1] += f" {word}"
+        else:
+            lines.append(margin + word)
+    return lines
 
 
 def fit(words: str, width: int) -> str:

@@ -1,4 +1,4 @@
-"""`status` and `why`."""
+"""`status`: every worktree, and what happens to it next."""
 
 import json
 import os
@@ -9,9 +9,10 @@ import time
 from argparse import Namespace
 
 from crewd.ctl import client, naming, terminal
-from crewd.ctl.terminal import Json, Line, Span, fit, short
+from crewd.ctl.terminal import Line, Span, fit, short
 from crewd.messages import text
 from crewd.messages.errors import NoDaemonError
+from crewd.wire.replies import Status, Worktree
 
 _COLOURS = {
     **dict.fromkeys(("ready", "merged"), "green"),
@@ -26,7 +27,7 @@ _ERRANDS = {"failed": "see `crewctl logs`", "held": "needs `crewctl prepare`", "
 _FIXED_COLUMNS = 2 + 1 + 9 + 10 + 5 + 1
 
 
-def what_next(tree: Json, auto: bool) -> Span:
+def what_next(tree: Worktree, auto: bool) -> Span:
     gc = tree["gc"]
     if gc["action"]:
         left = (gc["due"] or 0) - time.time()
@@ -44,16 +45,16 @@ def what_next(tree: Json, auto: bool) -> Span:
     return "", ""
 
 
-def name_of(tree: Json) -> str:
+def name_of(tree: Worktree) -> str:
     return str(tree["branch"] or f"({os.path.basename(tree['path'])}, detached)")
 
 
-def table(snapshot: Json, width: int) -> list[Line]:
+def table(snapshot: Status, width: int) -> list[Line]:
     trees = snapshot["worktrees"]
     longest = max((len(text.printable(name_of(tree))) for tree in trees), default=0)
     names = max(8, min(longest + 1, width - _FIXED_COLUMNS - 28))
     rest = max(10, width - _FIXED_COLUMNS - names)
-    by_repo: dict[str, list[Json]] = {}
+    by_repo: dict[str, list[Worktree]] = {}
     for tree in trees:
         by_repo.setdefault(tree["repo"], []).append(tree)
     lines: list[Line] = []
@@ -97,7 +98,7 @@ def _wrapped(words: str, width: int) -> list[Line]:
     return [[(line, "yellow")] for line in lines]
 
 
-def _summary(snapshot: Json) -> Line:
+def _summary(snapshot: Status) -> Line:
     trees, trash = snapshot["worktrees"], snapshot["trash"]
     merged = sum(tree["merge"]["state"] == "merged" for tree in trees)
     going = sum(tree["gc"]["action"] in ("collect", "shelve") for tree in trees)
@@ -121,11 +122,11 @@ def status(arguments: Namespace) -> None:
         terminal.show(table(snapshot, _width()))
 
 
-def _watch(arguments: Namespace, path: str | None, snapshot: Json) -> None:
-    def poll() -> Json:
+def _watch(arguments: Namespace, path: str | None, snapshot: Status) -> None:
+    def poll() -> Status:
         time.sleep(1)
         try:
-            return dict(client.call("status", path=path, refresh=arguments.refresh))
+            return client.call("status", path=path, refresh=arguments.refresh)
         except NoDaemonError as error:
             return snapshot | {"warnings": [f"{error.cause}; this is its last report"]}
 
@@ -144,30 +145,3 @@ def _watch(arguments: Namespace, path: str | None, snapshot: Json) -> None:
         if current != shown:
             print(current, flush=True)
         shown, snapshot = current, poll()
-
-
-def _labelled(label: str, lines: list[str]) -> list[str]:
-    return [f"  {'' if number else label:<8} {line}" for number, line in enumerate(lines)]
-
-
-def why(arguments: Namespace) -> None:
-    tree = client.call("why", path=naming.worktree(arguments.path))
-    merge, prepare, gc = tree["merge"], tree["prepare"], tree["gc"]
-    evidence = [f"{merge['state']}: {merge['detail']}"]
-    if merge["state"] == "merged":
-        evidence = [
-            f"merged into {tree['base']} by {merge['method']}: {merge['detail']}",
-            f"landed in {merge['commit']}",
-        ]
-    outlook = what_next(tree, tree["auto"])[0] if gc["action"] else "it stays until the reasons above are gone"
-    kept = [f"{reason['code']}: {reason['detail']}" for reason in gc["reasons"]]
-    terminal.report(
-        arguments,
-        tree,
-        short(tree["path"]),
-        f"  branch   {tree['branch'] or 'detached'} at {(tree['head'] or 'no commit')[:12]}",
-        f"  prepare  {': '.join(filter(None, [prepare['state'], prepare['detail']]))}",
-        *_labelled("merge", evidence),
-        *_labelled("kept", kept),
-        f"  next     {outlook}",
-    )
