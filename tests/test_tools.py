@@ -142,6 +142,19 @@ def test_a_copilot_session_counts_while_its_process_lives(lab, tree, quote):
     assert who(tree) == []
 
 
+def test_a_codex_thread_counts_while_its_lock_is_open(lab, tree):
+    elsewhere, lock = lab.create("other"), write(lab.home / ".codex/thread-writer-locks/t1.lock")
+    write(lab.repo / ".git/worktrees/w/codex-thread.json", '{"version": 1, "ownerThreadId": "t1"}')
+    records = [{"type": kind, "payload": {"cwd": str(elsewhere)}} for kind in ("session_meta", "turn_context")]
+    records += [{"type": "message", "about": "turn_context", "text": "x" * 600_000}]
+    write(lab.home / ".codex/sessions/2027/01/04/rollout-1-t1.jsonl", "\n".join(map(json.dumps, records)) + "\n{")
+    assert who(tree) == who(elsewhere) == []
+    with open(lock) as held:
+        codex = lab.spawn("sleep", "60", stdin=held)
+    assert who(tree) == who(elsewhere) == [("session", codex.pid, "Codex")]
+    assert who(lab.create("third")) == []
+
+
 def test_processes_are_named_once_and_can_be_left_out(lab, tree):
     with open(tree / "lines") as file:
         first, second = lab.spawn("sleep", "60", cwd=tree, stdin=file), lab.spawn("sleep", "60", cwd=tree)

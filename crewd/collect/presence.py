@@ -47,11 +47,12 @@ def everyone_in(trees: Collection[str], *, leave_out: Collection[int] = ()) -> d
                 yield path
             path = os.path.dirname(path)
 
-    for session, folder in _sessions(trees):
+    in_use = list(system.paths_in_use())
+    for session, folder in _sessions(trees, in_use):
         if session.pid not in leave_out:
             for tree in around(folder) if folder else trees:
                 found.setdefault(tree, {})[session] = session
-    for pid, path in system.paths_in_use():
+    for pid, path in in_use:
         if path.startswith(shared) and pid not in leave_out:
             for tree in around(path):
                 if pid not in found.setdefault(tree, {}):
@@ -59,14 +60,19 @@ def everyone_in(trees: Collection[str], *, leave_out: Collection[int] = ()) -> d
     return {tree: list(inside.values()) for tree, inside in found.items()}
 
 
-def _sessions(trees: Collection[str]) -> Iterator[tuple[Occupant, str | None]]:
+def _sessions(trees: Collection[str], in_use: list[tuple[int, str]]) -> Iterator[tuple[Occupant, str | None]]:
     for tool in TOOLS:
-        for session in tool.sessions(trees) if tool.sessions else ():
+        for session in tool.sessions() if tool.sessions else ():
             try:
                 folder = paths.real(session.folder) if session.folder else None
             except ValueError:  # no file can have that name
                 folder = None
             yield Occupant("session" if folder else "unplaced session", session.pid, tool.name), folder
+        if tool.locks:
+            locks = paths.real(tool.locks.folder()) + "/"
+            if holders := {path: pid for pid, path in in_use if path.startswith(locks)}:
+                for lock, place in tool.locks.places(holders, trees):
+                    yield Occupant("session", holders[lock], tool.name), paths.real(place)
 
 
 def _name(pid: int) -> str:

@@ -21,7 +21,10 @@ class Hooks(Struct, frozen=True):
 
 class Prepare(Struct, frozen=True):
     timeout: Duration = Duration(900)
-    copy: Names = (".env", ".env.local", "*/.env*", "*/*/.env*")
+    copy: Names = (
+        *(".env", ".env.local", ".env.development", ".env.development.local", ".env.dev", ".env.dev.local"),
+        *(".env.test", ".env.test.local", ".env.testing", "*/.env*", "*/*/.env*"),
+    )
     env: Names = ()
     skip_branches: Names = ()
     detect: bool = False

@@ -1,4 +1,4 @@
-"""`hook claude` and `emit`: an agent's event on stdin. Whatever goes wrong, the agent carries on."""
+"""`hook` and `emit`: an agent's event on stdin. Whatever goes wrong, the agent carries on."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import os
 import sys
 
 from crewd.ctl import client
+from crewd.files import paths
 from crewd.messages.errors import NoDaemonError
 
 TYPE_CHECKING = False
@@ -16,7 +17,10 @@ if TYPE_CHECKING:
 MAX_PAYLOAD_BYTES = 64_000_000
 _MAX_COMMAND = 300_000
 _MAX_CONTEXT = 10_000
-_CLAUDE_GIVES_UP = 600
+GIVES_UP_AFTER = 600
+"""The seconds that each agent is told to allow its hook."""
+_STARTS = "SessionStart", "SubagentStart"
+_PROMPTS = "UserPromptSubmit", "BeforeAgent"
 
 
 def _payload() -> dict[str, Any]:
@@ -38,7 +42,7 @@ def _tool_called(cwd: str, tool: object, id: object, arguments: object, **more: 
     path = os.path.abspath(os.path.join(cwd, given.get("cwd", "")))
     command = given.get("command", "")[:_MAX_COMMAND] or None
     about = {"path": path, "tool": tool or "", "id": str(id or ""), "command": command}
-    return client.call("tool_called", _CLAUDE_GIVES_UP - 10, **about, **more)
+    return client.call("tool_called", GIVES_UP_AFTER - 10, **about, **more)
 
 
 def _shrug(error: Exception) -> int:
@@ -49,13 +53,15 @@ def _shrug(error: Exception) -> int:
     return 0
 
 
-def claude(timeout: float = _CLAUDE_GIVES_UP - 30) -> int:
+def hook(agent: str, timeout: float = GIVES_UP_AFTER - 30) -> int:
+    """The agents' payloads and replies follow Claude's, but for Copilot's."""
     try:
         payload = _payload()
-        event, tool, cwd = payload.get("hook_event_name"), payload.get("tool_name"), payload.get("cwd") or os.getcwd()
+        event = "SessionStart" if agent == "copilot" else payload.get("hook_event_name")
+        tool, cwd = payload.get("tool_name"), payload.get("cwd") or os.getcwd()
         context, shown = [], []
-        if event in ("SessionStart", "SubagentStart") or (event, tool) == ("PostToolUse", "EnterWorktree"):
-            context += client.call("arrive", timeout + 20, path=os.path.abspath(cwd), timeout=timeout)["advice"]
+        if event in _STARTS + _PROMPTS or (event, tool) == ("PostToolUse", "EnterWorktree"):
+            context += _arrive(agent, payload, os.path.abspath(cwd), timeout, prompt=event in _PROMPTS)
         if event in ("PostToolUse", "PostToolUseFailure"):
             failed = event == "PostToolUseFailure"
             said = _tool_called(cwd, tool, payload.get("tool_use_id"), payload.get("tool_input"), failed=failed)
@@ -65,10 +71,43 @@ def claude(timeout: float = _CLAUDE_GIVES_UP - 30) -> int:
         return _shrug(error)
     output: dict[str, object] = {"systemMessage": "\n".join(shown)[:_MAX_CONTEXT]} if shown else {}
     if context:
-        output["hookSpecificOutput"] = {"hookEventName": event, "additionalContext": "\n".join(context)[:_MAX_CONTEXT]}
+        advice = {"additionalContext": "\n".join(context)[:_MAX_CONTEXT]}
+        output |= advice if agent == "copilot" else {"hookSpecificOutput": {"hookEventName": event, **advice}}
     if output:
         print(json.dumps(output))
     return 0
+
+
+def _arrive(agent: str, payload: dict[str, Any], folder: str, timeout: float, *, prompt: bool) -> list[str]:
+    session = str(payload.get("session_id") or payload.get("sessionId") or "")[:200]
+    advice = []
+    if payload.get("source") == "resume" and session:
+        from crewd.tools import claude, copilot  # slow to import, and only needed here
+
+        if agent == "claude":
+            folder = claude.resumed_folder(session) or folder
+        elif agent == "copilot":
+            advice = _how_to_go_back(copilot.resumed_folder(session), folder)
+    return advice + client.call("arrive", timeout + 20, path=folder, timeout=timeout)["advice"]
+
+
+def _how_to_go_back(left: str | None, folder: str) -> list[str]:
+    """Copilot has already settled in another folder by the time that its hook runs."""
+    if not left or os.path.exists(left):
+        return []
+    import shlex
+
+    from crewd.messages import text
+
+    for entry in client.call("trash")["entries"]:
+        if paths.within(left, entry["path"]):
+            said = (
+                f"crewd: this session's worktree {entry['path']} was collected, and the session is now in {folder}. "
+                f"Do not carry on its work here. Tell the user: `crewctl restore {shlex.quote(entry['path'])}` "
+                f"brings it back, and `/cwd {left}` then returns to it."
+            )
+            return [text.printable(said)]
+    return []
 
 
 def emit(as_json: bool) -> int:

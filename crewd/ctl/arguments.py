@@ -158,11 +158,11 @@ def _installing(commands: _Commands) -> None:
     _flag(command, "--self-test", about="run the main job on a scratch repo")
 
     summary = "handle an agent's hook event from stdin"
-    command = commands.add("hook", summary, "claude < event.json", handler="agents:hook", json=False)
+    command = commands.add("hook", summary, "claude < event.json", json=False)
     command.add_argument("agent", choices=_HOOKED_AGENTS)
     command.add_argument("--timeout", type=_duration, metavar="D", help="the longest wait (default: 570s)")
 
-    commands.add("emit", "handle another agent's tool event from stdin", "< event.json", handler="agents:emit")
+    commands.add("emit", "handle another agent's tool event from stdin", "< event.json")
 
     command = commands.add("completions", "print a shell's completion script", "zsh", json=False)
     command.add_argument("shell", choices=("bash", "zsh", "fish"))

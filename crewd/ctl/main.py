@@ -28,10 +28,10 @@ def main() -> int:
 
 
 def _run(words: list[str]) -> int:
-    if words == ["hook", "claude"]:
+    if len(words) == 2 and words[0] == "hook" and words[1] in ("claude", "codex", "gemini", "copilot", "opencode"):
         from crewd.ctl import agent_events
 
-        return agent_events.claude()
+        return agent_events.hook(words[1])
     if words[:1] == ["status"] and "--json" in words and set(words[1:]) <= {"--json", "--refresh"}:
         print(json.dumps(client.call("status", refresh="--refresh" in words)))
         return 0

@@ -1,8 +1,9 @@
 """Claude Code, in a terminal or in the desktop app."""
 
+import glob
 import os
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 from crewd import system
 from crewd.files import folders, paths
@@ -10,7 +11,7 @@ from crewd.tools import their_files
 from crewd.tools.tool import Projects, Session, Tool
 
 
-def _sessions(_worktrees: Collection[str]) -> Iterator[Session]:
+def _sessions() -> Iterator[Session]:
     for file in folders.children(paths.claude("sessions")):
         if file.endswith(".json") and (session := _recorded_session(file)):
             yield session
@@ -36,6 +37,15 @@ def _desktop_leases() -> Iterator[Session]:
     for entry in their_files.table(f"{app_data}/Claude/git-worktrees.json", "worktrees").values():
         if isinstance(entry, dict) and entry.get("leasedBy") and isinstance(entry.get("path"), str):
             yield Session(0, entry["path"])
+
+
+def resumed_folder(session_id: str) -> str | None:
+    """The worktree that a resumed session is about to enter again. Its first event only names the main checkout."""
+    for transcript in glob.glob(f"{glob.escape(paths.claude('projects'))}/*/{glob.escape(session_id)}.jsonl"):
+        state = their_files.last_record(transcript, "worktree-state")
+        if folder := their_files.path_in(state, "worktreeSession", "worktreePath"):
+            return folder
+    return None
 
 
 def _state_file() -> str:

@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 from crewd import system
 from crewd.files import folders, paths
@@ -33,11 +33,16 @@ def _workspace_path(session: str, key: str) -> str | None:
     return value if os.path.isabs(value) else None
 
 
-def _sessions(_worktrees: Collection[str]) -> Iterator[Session]:
+def _sessions() -> Iterator[Session]:
     for session in folders.children(home("session-state")):
         for file in folders.children(session):
             if (lock := _IN_USE.fullmatch(file)) and system.is_alive(int(lock[1]), None):
                 yield Session(int(lock[1]), _workspace_path(session, "cwd"))
+
+
+def resumed_folder(session_id: str) -> str | None:
+    """Where a resumed session last worked. If that has gone, Copilot carries on in the folder it was started from."""
+    return _workspace_path(home("session-state", os.path.basename(session_id)), "cwd")
 
 
 def _projects(sessions: str) -> Iterator[str]:

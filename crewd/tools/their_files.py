@@ -1,8 +1,11 @@
 """Reading other tools' files. Their faults are for those tools to report, so a broken file counts as an empty one."""
 
+import contextlib
 import json
+import os
 import re
 import tomllib
+from collections.abc import Iterator
 from typing import Any
 
 from crewd.files import documents
@@ -28,6 +31,35 @@ def table(file: str, *keys: str) -> dict[str, Any]:
     except (ValueError, LookupError, TypeError, RecursionError):
         return {}
     return found if isinstance(found, dict) else {}
+
+
+def last_record(file: str, *kinds: str) -> object:
+    """The last line of a transcript in JSON Lines whose `type` is one of `kinds`."""
+    marks = [f'"{kind}"'.encode() for kind in kinds]
+    with contextlib.suppress(OSError):
+        for line in _lines_backwards(file):
+            if any(mark in line for mark in marks):
+                with contextlib.suppress(ValueError, LookupError, TypeError, RecursionError):
+                    if (record := json.loads(line))["type"] in kinds:
+                        return record
+    return None
+
+
+def _lines_backwards(file: str) -> Iterator[bytes]:
+    with open(file, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as stream:
+        end, partial = stream.seek(0, os.SEEK_END), b""
+        while end and len(partial) < _MAX_BYTES:
+            start = stream.seek(max(0, end - max(1 << 18, len(partial))))
+            partial, *whole = (stream.read(end - start) + partial).split(b"\n")
+            yield from reversed(whole)
+            end = start
+        yield partial
+
+
+def path_in(record: object, *keys: str) -> str | None:
+    for key in keys:
+        record = record.get(key) if isinstance(record, dict) else None
+    return record if isinstance(record, str) and os.path.isabs(record) and "\0" not in record else None
 
 
 def has_command(settings: dict[str, Any], *keys: str) -> bool:

@@ -3,12 +3,14 @@
 from argparse import Namespace
 
 from crewd.ctl import terminal
-from crewd.ctl.install import claude, pi, service
+from crewd.ctl.install import agents, service
 
 
 def install(arguments: Namespace) -> None:
-    installers = {"service": service.install, "claude": claude.install, "pi": pi.install}
-    uninstallers = {"service": service.uninstall, "claude": claude.uninstall, "pi": pi.uninstall}
     installing = arguments.name == "install"
-    file, message = (installers if installing else uninstallers)[arguments.what]()
+    if arguments.what == "service":
+        file, message = service.install() if installing else service.uninstall()
+    else:
+        agent = agents.AGENTS[arguments.what]
+        file, message = agent.hooks.file(), agent.install() if installing else agent.uninstall()
     terminal.report(arguments, {"what": arguments.what, "installed": installing, "file": file}, message)

@@ -34,7 +34,9 @@ export default function (pi: any) {
       for (const line of lines) ctx.hasUI ? ctx.ui.notify(line, level) : console.error(line);
     }
     if (said.append.length > 0) {
-      return { content: [...event.content, { type: "text", text: said.append.join("\n\n") }] };
+      const content = [...event.content, { type: "text", text: said.append.join("\n\n") }];
+      // Pi drops the structured result unless it comes back with the new content.
+      return { content, structuredContent: event.structuredContent };
     }
   });
 }
