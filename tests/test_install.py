@@ -58,14 +58,16 @@ def test_a_launchd_agent_is_installed_upgraded_and_removed(lab, mac):
     first = lab.call("ping")["result"]
     assert first["path"] == lab.env["PATH"]
     plist = plistlib.loads(plist_of(lab).read_bytes())
-    assert all(isinstance(value, str) for value in plist.pop("EnvironmentVariables").values())
+    env = plist.pop("EnvironmentVariables")
+    assert all(isinstance(value, str) for value in env.values())
+    assert "XDG_CONFIG_HOME" not in env  # with it, pnpm would not look in ~/Library/Preferences
     assert plist == {
         "Label": plist_of(lab).stem,
         "ProgramArguments": [str(BIN / "crewd"), "--quiet"],
         "RunAtLoad": True,
         "KeepAlive": {"SuccessfulExit": False},
         "ExitTimeOut": 20,
-        "ProcessType": "Standard",
+        "ProcessType": "Interactive",
         "Nice": 5,
         "StandardErrorPath": str(lab.crewd_home / "state/logs/launchd.log"),
     }
@@ -84,6 +86,7 @@ def test_a_launchd_agent_is_installed_upgraded_and_removed(lab, mac):
 def test_the_service_gets_what_hooks_need_and_no_secret(lab, mac):
     lab.configure('prepare.env = ["MY_*"]', 'pre_launch_env = ["MY_LOGIN"]')
     passes = {"NVM_DIR": "/nvm", "MY_FLAVOUR": "mint", "WORKTREE_GC": "0", "SSH_AUTH_SOCK": f"{lab.home}/agent.sock"}
+    passes |= {"CODEX_HOME": "/codex", "XDG_CONFIG_HOME": "/config", "XDG_STATE_HOME": "/state"}
     secret = dict.fromkeys(["NPM_TOKEN", "ANTHROPIC_API_KEY", "MY_PASSWORD", "MY_LOGIN", "UNRELATED"], "s3cret")
     said = mac("install", env=passes | secret | {"PIP_INDEX_URL": "https://me:s3cret@mirror.invalid/simple"}).stdout
     env = plistlib.loads(plist_of(lab).read_bytes())["EnvironmentVariables"]

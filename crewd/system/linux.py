@@ -26,10 +26,19 @@ def socket_address(folder: str, name: str) -> str:
     return f"/proc/self/fd/{os.open(folder, os.O_PATH)}/{name}"
 
 
-def peer_uid(connection: socket.socket) -> int:
+def _peer(connection: socket.socket) -> memoryview:
+    """`struct ucred`: the process, user and group at the other end."""
     import socket
 
-    return int.from_bytes(connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)[4:8], sys.byteorder)
+    return memoryview(connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)).cast("I")
+
+
+def peer_pid(connection: socket.socket) -> int:
+    return _peer(connection)[0]
+
+
+def peer_uid(connection: socket.socket) -> int:
+    return _peer(connection)[1]
 
 
 def _pids() -> list[int]:
@@ -50,16 +59,19 @@ def _stat(pid: int) -> list[bytes]:
 
 def is_alive(pid: int, start: str | None) -> bool:
     """False only when the process that had this id and start time is provably gone."""
-    fields = _stat(pid)
-    if not fields and _exists(pid):
+    if start and not start.isdigit():
+        return True  # a date: it was written on a Mac, whose processes cannot be seen from here
+    if not _stat(pid) and _exists(pid):
+        return True  # /proc hides it
+    if _runs_since(pid, start):
         return True
-    running = bool(fields) and fields[_STATE] != b"Z"
-    if start is None or not start.isdigit():
-        return running
-    if fields and fields[_START] == start.encode():
-        return running
     # An agent in a container wrote down the id that it has in there.
-    return any(_stat(other)[_START : _START + 1] == [start.encode()] and pid in _inner_ids(other) for other in _pids())
+    return any(_runs_since(other, start) and pid in _inner_ids(other) for other in _pids())
+
+
+def _runs_since(pid: int, start: str | None) -> bool:
+    fields = _stat(pid)
+    return bool(fields) and fields[_STATE] != b"Z" and (not start or fields[_START] == start.encode())
 
 
 def _exists(pid: int) -> bool:
@@ -74,6 +86,25 @@ def _exists(pid: int) -> bool:
 
 def _inner_ids(pid: int) -> list[int]:
     return [int(n) for n in _read(pid, "status").partition(b"NSpid:")[2].partition(b"\n")[0].split()[1:]]
+
+
+def process_name(pid: int) -> str:
+    return os.fsdecode(_read(pid, "comm")).removesuffix("\n") or "a process"
+
+
+def lock_holder(file: str) -> int | None:
+    """The process that has `file` locked (0 if its id is hidden), or None. Looking does not take the lock."""
+    try:
+        inode = os.stat(file).st_ino
+    except FileNotFoundError:
+        return None
+    with open("/proc/locks") as locks:
+        for line in locks:
+            *_, pid, place, _start, _end = line.split()
+            # By inode alone: on btrfs and overlayfs, this list and stat disagree about the device.
+            if "->" not in line and place.endswith(f":{inode}"):
+                return max(0, int(pid))
+    return None
 
 
 def paths_in_use() -> Iterator[tuple[int, str]]:

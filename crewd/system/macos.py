@@ -5,16 +5,22 @@ from __future__ import annotations
 import os
 import sys
 
+from crewd.messages.errors import CrewdError
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import socket
-    from collections.abc import Iterator
+    from collections.abc import Callable, Iterator
+    from typing import TypeVar
+
+    T = TypeVar("T")
 
 CLONE_TREE = ("cp", "-c", "-R", "-p", "--")
-_SOL_LOCAL, _LOCAL_PEERCRED, _XUCRED_SIZE = 0, 1, 76
+_SOL_LOCAL, _LOCAL_PEERCRED, _LOCAL_PEERPID, _XUCRED_SIZE = 0, 1, 2, 76
 _CS_DARWIN_USER_TEMP_DIR = 65537
 _RENAME_SWAP = 2
 _DAY = 86400
+_ATTEMPTS = 3
 
 
 def socket_address(folder: str, name: str) -> str:
@@ -30,8 +36,23 @@ def socket_address(folder: str, name: str) -> str:
     return os.path.join(alias, name)
 
 
+def peer_pid(connection: socket.socket) -> int:
+    return connection.getsockopt(_SOL_LOCAL, _LOCAL_PEERPID)
+
+
 def peer_uid(connection: socket.socket) -> int:
     return int.from_bytes(connection.getsockopt(_SOL_LOCAL, _LOCAL_PEERCRED, _XUCRED_SIZE)[4:8], sys.byteorder)
+
+
+def _ask(question: Callable[[], T], about: str) -> T:
+    """Call psutil, which raises more than its own errors when a process changes as it looks. Those pass."""
+    failure = None
+    for _ in range(_ATTEMPTS):
+        try:
+            return question()
+        except (OSError, RuntimeError, SystemError) as error:
+            failure = error
+    raise CrewdError(f"macOS did not tell {about}: {failure}")
 
 
 def is_alive(pid: int, start: str | None) -> bool:
@@ -41,6 +62,8 @@ def is_alive(pid: int, start: str | None) -> bool:
 
     import psutil
 
+    if start and start.isdigit():
+        return True  # Linux's clock ticks: it was written in a container, whose processes a Mac cannot see
     try:
         process = psutil.Process(pid)
         if process.status() == psutil.STATUS_ZOMBIE:
@@ -49,24 +72,60 @@ def is_alive(pid: int, start: str | None) -> bool:
         return abs(process.create_time() - calendar.timegm(time.strptime(start or ""))) < _DAY
     except (psutil.NoSuchProcess, OverflowError):
         return False
-    except (psutil.AccessDenied, ValueError):
+    except (psutil.Error, ValueError, OSError, RuntimeError, SystemError):
         return True
+
+
+def process_name(pid: int) -> str:
+    import psutil
+
+    try:
+        return _ask(lambda: psutil.Process(pid).name(), "its name")
+    except (psutil.Error, CrewdError):
+        return "a process"
+
+
+def lock_holder(file: str) -> int | None:
+    """The process that has `file` locked (0 if its id is hidden), or None. Looking does not take the lock."""
+    import fcntl
+    import struct
+
+    layout = "qqihh"  # struct flock: start, length, pid, type, whence
+    try:
+        with open(file, "rb") as opened:
+            # The kernel keeps flock's locks in the same list as fcntl's, with -1 for their process.
+            answer = fcntl.fcntl(opened, fcntl.F_GETLK, struct.pack(layout, 0, 0, 0, fcntl.F_WRLCK, os.SEEK_SET))
+    except FileNotFoundError:
+        return None
+    _, _, pid, kind, _ = struct.unpack(layout, answer)
+    return None if kind == fcntl.F_UNLCK else max(0, int(pid))
 
 
 def paths_in_use() -> Iterator[tuple[int, str]]:
     """Every other process's working directory, program and open files, as far as we may look."""
     import psutil
 
-    for pid in psutil.pids():
-        if pid == os.getpid():
-            continue
-        try:
-            process = psutil.Process(pid)
-            yield pid, process.cwd()
-            yield from ((pid, file.path) for file in process.open_files())
-            yield pid, process.exe()
-        except psutil.Error:
-            continue
+    for pid in _ask(psutil.pids, "which processes run"):
+        if pid != os.getpid():
+            yield from ((pid, path) for path in _paths_of(pid))
+
+
+def _paths_of(pid: int) -> list[str]:
+    import contextlib
+
+    import psutil
+
+    try:
+        process = _ask(lambda: psutil.Process(pid), f"about process {pid}")
+        found = [_ask(process.cwd, f"where process {pid} works")]
+    except psutil.Error:  # it has ended, or is another user's
+        return []
+    # Some processes never give these up. Failing on them would keep every worktree for as long as they run.
+    with contextlib.suppress(psutil.Error, CrewdError):
+        found += [file.path for file in _ask(process.open_files, "its files")]
+    with contextlib.suppress(psutil.Error, CrewdError):
+        found.append(_ask(process.exe, "its program"))
+    return found
 
 
 def adopt_orphans() -> None:
@@ -76,13 +135,16 @@ def adopt_orphans() -> None:
 def descendants() -> list[int]:
     import psutil
 
-    return [child.pid for child in psutil.Process().children(recursive=True)]
+    try:
+        return [child.pid for child in _ask(lambda: psutil.Process().children(recursive=True), "our children")]
+    except (psutil.Error, CrewdError):
+        return []  # the caller still ends the process group, and asks again
 
 
 def mount_points() -> set[str]:
     import psutil
 
-    return {partition.mountpoint for partition in psutil.disk_partitions(all=True)}
+    return {partition.mountpoint for partition in _ask(lambda: psutil.disk_partitions(all=True), "what is mounted")}
 
 
 def create_whole(folder_fd: int, name: str, source_fd: int, mode: int) -> None:

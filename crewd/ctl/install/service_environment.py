@@ -10,7 +10,9 @@ from crewd.messages import text
 from crewd.prepare import environment
 
 _FOR_THE_DAEMON = (
-    *("CLAUDE_CONFIG_DIR", "GIT_CONFIG_GLOBAL", "GIT_SSH_COMMAND", "WORKTREE_GC", "WORKTREE_BOOTSTRAP"),
+    *("XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_DATA_HOME"),
+    *("CLAUDE_CONFIG_DIR", "CODEX_HOME", "COPILOT_HOME", "GEMINI_CLI_HOME"),
+    *("GIT_CONFIG_GLOBAL", "GIT_SSH_COMMAND", "WORKTREE_GC", "WORKTREE_BOOTSTRAP"),
     *("WORKTREE_GC_GRACE_MIN", "AGENTIC_WORKTREE_BOOTSTRAP_CMD", "AGENTIC_WORKTREE_ENV_GLOBS"),
 )
 _SET_BY_THE_MANAGER = ("USER", "LOGNAME", "SHELL", "TMPDIR")
@@ -23,12 +25,12 @@ def variables(settings: Settings) -> dict[str, str]:
     for scope in scopes:
         asked_for = environment.ambient(scope.prepare.env)
         env |= {name: value for name, value in asked_for.items() if not text.SECRET_NAME.search(name)}
-    env |= {name: os.environ[name] for name in _FOR_THE_DAEMON if name in os.environ}
     for scope in scopes:
         env = secrets.without_agent_keys(env, scope)
+    env |= {name: os.environ[name] for name in _FOR_THE_DAEMON if name in os.environ}
     barred = {*_SET_BY_THE_MANAGER, *(name for scope in scopes for name in scope.build_secrets)}
     env = {name: text.without_logins(value) for name, value in env.items() if name not in barred}
-    return env | _places() | _lasting_ssh_agent()
+    return env | shipped.whereabouts() | _lasting_ssh_agent()
 
 
 def left_out(settings: Settings) -> list[str]:
@@ -40,12 +42,6 @@ def left_out(settings: Settings) -> list[str]:
         here = secrets.without_agent_keys(here, scope)
         names |= {name for name in here if name not in carried or text.URL_LOGIN.search(os.environ.get(name, ""))}
     return sorted(names - {*in_file, *_SET_BY_THE_MANAGER})
-
-
-def _places() -> dict[str, str]:
-    """Spelt out even when they are the defaults, since the manager's own environment may say otherwise."""
-    homes = {"XDG_CONFIG_HOME": ".config", "XDG_STATE_HOME": ".local/state"}
-    return {name: paths.xdg(name, default) for name, default in homes.items()} | shipped.whereabouts()
 
 
 def _lasting_ssh_agent() -> dict[str, str]:

@@ -57,6 +57,9 @@ def render(command: list[str], env: dict[str, str]) -> str:
 def install(command: list[str], env: dict[str, str]) -> None:
     _systemctl("show", "--property=Version")  # with no manager to talk to, leave nothing behind
     unit = file()
+    # Spelt out even when they are the defaults, since the manager's own environment may say otherwise.
+    homes = {"XDG_CONFIG_HOME": ".config", "XDG_STATE_HOME": ".local/state"}
+    env = env | {name: paths.xdg(name, default) for name, default in homes.items()}
     documents.write_whole(unit, render(command, env).encode(), mode=0o644)
     # By path: the manager may not share the shell's XDG_CONFIG_HOME, and then links the unit in.
     _systemctl("enable", unit)
