@@ -14,10 +14,8 @@ _FETCHED_A_REQUEST = re.compile(r"(fetch|pull)\b.*[ +/](pull|merge-requests|pull
 
 def foreign_commits(repo: Repo, base: Base, head: str, vouched: str = "") -> set[str]:
     """Commits under `head` that are neither on a branch of the repo's own remote nor made in this clone."""
-    published = [commit for ref, commit in base.tips.items() if not ref.startswith("refs/heads/")]
     # With no remote-tracking refs (no remote, or a bare clone) the local base is all the history there is.
-    tracked = any(ref.startswith("refs/remotes/") for ref in base.tips)
-    trusted = [*(published if tracked else base.commits), *filter(None, [vouched])]
+    trusted = [*(base.published if base.tracked else base.commits), *filter(None, [vouched])]
     if head in trusted or not _beyond(repo, head, trusted):
         return set()
     logs = reflog.read(repo.common)

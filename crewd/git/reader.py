@@ -28,6 +28,8 @@ class Reader(Protocol):
     def symbolic(self, ref: str) -> str | None:
         """The ref that `ref` points at, if it is symbolic."""
 
+    def names(self) -> list[str]: ...
+
     def blob(self, oid: str) -> bytes: ...
 
     def close(self) -> None: ...
@@ -61,6 +63,9 @@ class _Libgit2Reader:
             return None
         return os.fsdecode(target) if isinstance(target, bytes) else None
 
+    def names(self) -> list[str]:
+        return [os.fsdecode(name) for name in self._repo.raw_listall_references()]
+
     def blob(self, oid: str) -> bytes:
         try:
             return self._repo.odb.read(oid)[1]
@@ -90,6 +95,9 @@ class _GitReader:
         if ref == "HEAD":
             return git(self._common, "symbolic-ref", "-q", ref, ok=(0, 1)).removesuffix("\n") or None
         return self._refs[ref][1] or None if ref in self._refs else None
+
+    def names(self) -> list[str]:
+        return list(self._refs)
 
     def blob(self, oid: str) -> bytes:
         if self._batch is None or self._batch.poll() is not None:

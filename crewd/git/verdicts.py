@@ -2,18 +2,41 @@
 
 import os
 import threading
+import time
 from collections.abc import Collection, Sequence
 
 from msgspec import Struct, structs
 
+from crewd.git import base as bases
 from crewd.git import proof, reflog
 from crewd.git.base import Base
 from crewd.git.content import Contents
 from crewd.git.history import History
 from crewd.git.proof import Finding
-from crewd.git.reader import Reader
+from crewd.git.reader import Reader, reading
 from crewd.messages.errors import CrewdError
 from crewd.model import Merge, Repo, Worktree
+
+_FRESH_FOR = 3600
+
+
+def unlanded(repo: Repo, configured_base: str, tips: set[str], since: float) -> set[str]:
+    """Those of `tips` that have not landed, for a step that cannot be undone.
+
+    Raises when one has landed only on a remote that nobody has heard from lately, and after `since`.
+    """
+    with reading(repo) as reader:
+        base = bases.find(repo, reader, configured_base)
+
+        def missing_from(commits: Collection[str], tips: set[str]) -> set[str]:
+            found = proof.prove(History(repo), Contents(reader), commits, tips) if commits else {}
+            return {tip for tip in tips if tip not in found or found[tip].merge.state != "merged"}
+
+        confirmed = bases.confirmed_since(repo, reader, base, max(since, time.time() - _FRESH_FOR))
+        missing = missing_from(confirmed, tips)
+        if confirmed != set(base.commits) and missing_from(base.commits, missing) != missing:
+            raise CrewdError(f"it waits for a fetch to show that {base.label} still has its work")
+        return missing
 
 
 class _Subject(Struct, frozen=True):
@@ -35,7 +58,12 @@ class Verdicts:
         self._known: dict[str, tuple[_Subject, Finding]] = {}
 
     def of(
-        self, reader: Reader, base: Base, worktrees: Sequence[Worktree], once_unmerged: Collection[str] = ()
+        self,
+        reader: Reader,
+        base: Base,
+        worktrees: Sequence[Worktree],
+        once_unmerged: Collection[str] = (),
+        once_empty: Collection[str] = (),
     ) -> dict[str, Merge]:
         """By worktree id. `once_unmerged` has the ids that an earlier look found unmerged at this very head."""
         result = {worktree.id: Merge("unknown", detail="it has no commit") for worktree in worktrees}

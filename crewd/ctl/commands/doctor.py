@@ -156,7 +156,7 @@ def _repo(settings: RepoSettings, defaults: Defaults, search_path: str) -> Itera
         yield from (_hook(name, step.command, search_path) for step in steps)
     for remote in found.remotes if settings.gc.fetch else ():
         try:
-            fetch.default_branch(repo, remote, 15)
+            fetch.check(repo, found, remote, 15)
             yield Finding("ok", "fetch", f"{name}: {remote} answers without a prompt")
         except CrewdError as error:
             yield Finding("warn", "fetch", f"{name}: {remote}: {error}; set up a credential helper or ssh agent")
