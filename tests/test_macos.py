@@ -11,7 +11,6 @@ import psutil
 import pytest
 
 from crewd import system
-from crewd.messages.errors import CrewdError
 from crewd.system import macos
 from tests.lab import eventually, write
 
@@ -66,7 +65,7 @@ def test_psutils_other_errors(lab, sleeper, monkeypatch, error):
     assert macos.process_name(sleeper.pid) == "a process" and macos.descendants() == []
 
     fail(monkeypatch, "cwd", error, sleeper.pid)
-    with pytest.raises(CrewdError, match=f"where process {sleeper.pid} works"):
+    with pytest.raises(OSError, match=f"where process {sleeper.pid} works"):
         used_by(sleeper.pid)
 
 

@@ -5,8 +5,6 @@ from __future__ import annotations
 import os
 import sys
 
-from crewd.messages.errors import CrewdError
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import socket
@@ -52,7 +50,7 @@ def _ask(question: Callable[[], T], about: str) -> T:
             return question()
         except (OSError, RuntimeError, SystemError) as error:
             failure = error
-    raise CrewdError(f"macOS did not tell {about}: {failure}")
+    raise OSError(f"macOS did not tell {about}: {failure}")
 
 
 def is_alive(pid: int, start: str | None) -> bool:
@@ -81,7 +79,7 @@ def process_name(pid: int) -> str:
 
     try:
         return _ask(lambda: psutil.Process(pid).name(), "its name")
-    except (psutil.Error, CrewdError):
+    except (psutil.Error, OSError):
         return "a process"
 
 
@@ -121,9 +119,9 @@ def _paths_of(pid: int) -> list[str]:
     except psutil.Error:  # it has ended, or is another user's
         return []
     # Some processes never give these up. Failing on them would keep every worktree for as long as they run.
-    with contextlib.suppress(psutil.Error, CrewdError):
+    with contextlib.suppress(psutil.Error, OSError):
         found += [file.path for file in _ask(process.open_files, "its files")]
-    with contextlib.suppress(psutil.Error, CrewdError):
+    with contextlib.suppress(psutil.Error, OSError):
         found.append(_ask(process.exe, "its program"))
     return found
 
@@ -137,7 +135,7 @@ def descendants() -> list[int]:
 
     try:
         return [child.pid for child in _ask(lambda: psutil.Process().children(recursive=True), "our children")]
-    except (psutil.Error, CrewdError):
+    except (psutil.Error, OSError):
         return []  # the caller still ends the process group, and asks again
 
 
