@@ -68,7 +68,9 @@ def find(repo: Repo, reader: Reader, configured: str, seen: dict[str, Sighting] 
     defaults = {name: (branch,) if branch else defaults_of(reader, name, seen[name]) for name in remotes}
     names = [name for found in defaults.values() for name in found] or [branch or _guess(reader, remotes)]
     branches = {remote: found or (names[0],) for remote, found in defaults.items()}
-    refs, tips, tracked = [], {}, False
+    refs: list[str] = []
+    tips: dict[str, str] = {}
+    tracked = False
     for remote, found in branches.items():
         for name in found:
             refs += f"refs/remotes/{remote}/{name}", f"{COPIES}/{remote}/{name}"
