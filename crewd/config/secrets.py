@@ -1,9 +1,12 @@
 """Which values are secret, and who may see them."""
 
 import fnmatch
+import io
 import os
 import re
 from collections.abc import Mapping
+
+from dotenv.parser import parse_stream
 
 from crewd.config.schema import Defaults
 from crewd.files import documents, paths
@@ -16,10 +19,10 @@ _AGENT_KEYS = (
     *("CURSOR_API_KEY", "COPILOT_*", "AMP_API_KEY", "OPENROUTER_API_KEY", "XAI_API_KEY", "GROQ_API_KEY"),
     *("MISTRAL_API_KEY", "DEEPSEEK_API_KEY", "CEREBRAS_API_KEY", "ZAI_API_KEY", "AI_GATEWAY_API_KEY"),
 )
-_ASSIGNMENT = re.compile(
-    r"""(?:export\s+)?([A-Za-z_][A-Za-z0-9_]*)\s*=\s*(?:"([^"\0]*)"|'([^'\0]*)'|([^\s"'\0]*))(?:\s+\#.*)?"""
-)
+_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _SHORTEST_SECRET = 4
+_LONGEST_TEXT = 128 * 1024
+"""Linux passes on no longer variable, and dotenv takes 150 bytes of memory for each byte in quotes."""
 
 
 def build_secrets(settings: Defaults) -> dict[str, str]:
@@ -34,26 +37,44 @@ def read_file() -> dict[str, str]:
         return {}
     if os.stat(path).st_mode & 0o077:
         raise UsageError(f"{path} can be read by other users", f"run: chmod 600 {path}")
-    values = {}
+    values: dict[str, str] = {}
     for number, line in enumerate(map(str.strip, content.splitlines()), 1):
-        if found := _assignment(line):
-            if fault := text.command_fault(found[1]):
-                raise UsageError(f"{path}: line {number} {fault}")
-            values[found[0]] = found[1]
-        elif line and not line.startswith("#"):
-            # The line itself stays out of the message.
-            raise UsageError(f"{path}: line {number} is not NAME=value", "put quotes round a value that has spaces")
+        if not line or line.startswith("#"):
+            continue
+        found = _as_written(line)
+        if not found:  # the line itself stays out of the message
+            hint = "check its name, close its quotes, and keep it under 128 kB"
+            raise UsageError(f"{path}: line {number} is not NAME=value", hint)
+        if fault := text.command_fault("".join(found.values())):
+            raise UsageError(f"{path}: line {number} {fault}")
+        values |= found
     return values
 
 
-def _assignment(line: str) -> tuple[str, str] | None:
-    match = _ASSIGNMENT.fullmatch(line)
-    return (match[1], match[2] or match[3] or match[4] or "") if match else None
-
-
 def assignments(content: bytes) -> dict[str, str]:
-    """The plain `NAME=value` lines of any env file."""
-    return dict(filter(None, (_assignment(line.strip()) for line in os.fsdecode(content).splitlines())))
+    """The values in any env file. Each line is also read alone, so that a stray quote hides none of the others."""
+    whole = os.fsdecode(content).removeprefix("\ufeff")
+    values = _parse(whole)
+    for line in whole.splitlines():
+        if "=" in line:
+            values |= _as_written(line)
+    return values
+
+
+def _as_written(line: str) -> dict[str, str]:
+    """A backslash in a token is part of it, but dotenv would take it for an escape."""
+    if "\0" in line:
+        return {}
+    return {name: value.replace("\0", "\\") for name, value in _parse(line.replace("\\", "\0")).items()}
+
+
+def _parse(content: str) -> dict[str, str]:
+    if len(content) > _LONGEST_TEXT:
+        return {}
+    bindings = parse_stream(io.StringIO(content))
+    return {
+        item.key: item.value for item in bindings if item.key and _NAME.fullmatch(item.key) and item.value is not None
+    }
 
 
 def without_agent_keys(env: Mapping[str, str], settings: Defaults) -> dict[str, str]:
