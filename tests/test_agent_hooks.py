@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from crewd.daemon.agents import is_merge_shaped
+from crewd.conditional_hooks.tool_calls import is_merge_shaped
 from tests.hooking import claude_event, hook, hooks, pull_request
 from tests.lab import eventually, read, write
 

@@ -12,7 +12,7 @@ from crewd.collect import slim
 from crewd.config import tables
 from crewd.config.schema import RepoSettings, Settings
 from crewd.ctl import arguments
-from crewd.daemon.api import Api
+from crewd.daemon.rpc.handlers import Handlers
 
 PROJECT = Path(__file__).parents[1]
 
@@ -49,7 +49,7 @@ def test_every_method_and_param_is_documented():
     documented = {
         name: re.findall(r"`(\w+)`", rest.split("|")[0]) for name, rest in rows("protocol.md", "Methods").items()
     }
-    methods = {name: method for name, method in vars(Api).items() if not name.startswith("_")}
+    methods = {name: method for name, method in vars(Handlers).items() if not name.startswith("_")}
     assert documented == {name: list(inspect.signature(method).parameters)[1:] for name, method in methods.items()}
 
 

@@ -30,8 +30,9 @@ def heard(lab, branch="w"):
 
 
 def settle(lab):
-    """Return once every event so far has been delivered. A dry run sweeps, and then waits for the hooks."""
-    lab.gc(dry_run=True)
+    """Sweep, and return once every event so far has been delivered."""
+    lab.call("status", refresh=True)
+    eventually(lambda: not any(json.loads(read(file))["outbox"] for file in lab.crewd_home.glob("state/repos/*.json")))
 
 
 def restart(lab, number=signal.SIGTERM):

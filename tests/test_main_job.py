@@ -141,7 +141,7 @@ def test_fetching_backs_off_while_it_fails(lab):
     assert "cannot fetch" in lab.json("status")["warnings"][0]
 
 
-def test_looking_leaves_no_mark(lab):
+def test_looking_leaves_no_mark_but_each_worktrees_id(lab):
     marker = lab.top / "ran"
     tree = lab.landed()
     lab.commit(lab.create("other"), {"lines": "other\n"})
@@ -150,13 +150,16 @@ def test_looking_leaves_no_mark(lab):
     lab.git("config", "core.fsmonitor", lab.repo / ".git/hooks/reference-transaction")
 
     def state():
-        return {path: path.lstat().st_mtime_ns for path in lab.repo.rglob("*")}
+        admins = set(lab.repo.glob(".git/worktrees/*"))
+        return {path: path.lstat().st_mtime_ns for path in lab.repo.rglob("*") if path not in admins}
 
     before = state()
     lab.start("gc.fetch = false")
     assert [row["path"] for row in lab.json("force-gc", "--dry-run")["collected"]] == [str(tree)]
     lab.ctl("why", tree)
-    assert state() == before
+    after = state()
+    assert {path.name for path in after.keys() - before.keys()} == {"crewd-id"}
+    assert before.items() <= after.items()
     lab.gc()
     assert (tree.exists(), marker.exists()) == (False, False)
 

@@ -105,7 +105,7 @@ def test_what_is_freed_at_once_at_expiry_and_never(lab):
     assert left() == set(never)
     assert (outside.exists(), (location / "node_modules/patched/work.log").exists()) == (True, True)
     assert "kept until emptied" in lab.ctl("trash").stdout
-    lab.ctl("trash", "empty")
+    lab.ctl("trash", "empty", "--yes")
     assert (location.exists(), outside.exists(), lab.git("for-each-ref", "refs/crewd/trash")) == (False, True, "")
 
 
@@ -169,7 +169,7 @@ def test_shelving_keeps_the_branch_and_pins_its_tip_for_good(lab):
     head = lab.git("rev-parse", "w")
     collect(lab, tree, 'gc.shelve_after = "0s"')
     assert (tree.exists(), dirty.exists(), lab.git("rev-parse", "w")) == (False, True, head)
-    lab.ctl("trash", "empty")
+    lab.ctl("trash", "empty", "--yes")
     lab.sh("git branch -f w main; git reflog expire --expire=now --all; git gc -q --prune=now")
     assert lab.git("show", f"{head}:a") == "1"
 
@@ -222,7 +222,7 @@ def test_the_trash_follows_a_repo_that_moves_and_outlives_one_that_is_deleted(la
     [entry] = lab.trash()
     assert entry["location"] in lab.ctl("restore", entry["id"], check=False).stderr
     assert read(Path(entry["location"], "scratch/notes")) == "two"
-    lab.ctl("trash", "empty")
+    lab.ctl("trash", "empty", "--yes")
     assert not os.path.exists(entry["location"])
 
 

@@ -64,7 +64,7 @@ def test_a_spare_is_built_in_the_sandbox_at_low_priority_and_refilled(lab, runne
 def test_spares_show_in_status_and_leave_no_mark_on_the_repo(lab):
     before = lab.git("for-each-ref"), lab.git("worktree", "list")
     warm(lab, INSTALL, "gc.fetch = false")
-    assert spares(lab) == {"ready": 1, "wanted": 1, "detail": ""}
+    assert spares(lab) == {"ready": 1, "wanted": 1, "detail": "", "size": None}
     assert "spare" in lab.ctl("status").stdout
     assert (lab.git("for-each-ref"), lab.git("worktree", "list")) == before
     assert lab.json("status")["worktrees"] == []

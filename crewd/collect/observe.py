@@ -1,146 +1,181 @@
-"""Gathering the facts that `decide` needs, at no more cost than the decision calls for."""
+"""Gathering the facts that `decide` needs. Nothing here judges them."""
 
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from msgspec import Struct, structs
 
-from crewd.collect import decide, inspection, presence
+from crewd.collect import inspection, presence
 from crewd.collect.decide import Facts
+from crewd.collect.guards import Guards
 from crewd.collect.inspection import Inspection
 from crewd.collect.survey import git_activity
-from crewd.config.schema import Gc
+from crewd.config.schema import RepoSettings
 from crewd.files import paths
+from crewd.git import unpushed
+from crewd.git.reader import reading
+from crewd.git.verdicts import Verdicts
+from crewd.git.view import View, read_view
 from crewd.messages.errors import CrewdError
-from crewd.model import Merge, Reason, Repo, Worktree
+from crewd.model import Activity, Merge, Reason, Repo, Worktree
+from crewd.store.records import Record
 
 WORKERS = min(8, (os.cpu_count() or 1) + 1)
 _TRUSTED_FOR = 3600
-_A_FEW = 8
-
-
-class Depth(Struct, frozen=True):
-    ignore_activity: bool = False
-    everything: bool = False
-    """Find every reason afresh, even for a worktree that plainly stays."""
-    background: bool = False
-    """Nobody is waiting for the answer."""
+"""Ignore rules can be in files that crewd does not know of, so git is asked again this often."""
 
 
 class _Remembered(Struct, frozen=True):
     inspection: Inspection
-    context: tuple[object, ...]
-    dirt: tuple[object, ...]
-
-
-def _stamps(files: Sequence[str]) -> tuple[object, ...]:
-    stamps: list[object] = []
-    for file in files:
-        try:
-            stamps.append(os.lstat(file).st_ctime_ns)
-        except OSError:
-            stamps.append(None)
-    return tuple(stamps)
+    read_at: float
+    seen_as: tuple[Worktree, Merge, Activity]
+    rules: tuple[int, ...]
 
 
 def glance(worktree: Worktree, merge: Merge, guards: tuple[Reason, ...]) -> Facts:
+    """The facts that cost no look at the worktree's files."""
     return Facts(worktree, merge, git_activity(worktree.admin), guards)
 
 
 class Observer:
-    """Remembers inspections, so that git is asked again only when a file has changed."""
+    """Remembers verdicts and inspections, so that git is asked again only when something has changed."""
 
     def __init__(self, repo: Repo) -> None:
         self._repo = repo
+        self._verdicts = Verdicts(repo)
         self._remembered: dict[str, _Remembered] = {}
-        self.behind = False
-        """Whether the last look left some worktrees' files to a background pass."""
 
-    def keep_only(self, ids: set[str]) -> None:
+    def look(
+        self,
+        view: View,
+        settings: RepoSettings,
+        records: Mapping[str, Record],
+        *,
+        only: Collection[str] | None = None,
+        check: Collection[str] | None = None,
+        reread: Collection[str] = (),
+        own_pids: Collection[int] = (),
+    ) -> list[Facts]:
+        """The facts of the worktrees whose ids are in `only`, or of all. `complete` explains the rest."""
+        everyone = list(view.worktrees.values())
+        ids = {worktree.id for worktree in everyone}
         self._remembered = {id: item for id, item in self._remembered.items() if id in ids}
+        self._verdicts.keep_only(ids)
+        chosen = [worktree for worktree in everyone if only is None or worktree.id in only]
+        merges = self.merges(view, chosen, records)
+        guards = Guards(settings, view.base, everyone, [view.main_branch, *(other.branch for other in everyone)])
+        glances = [glance(worktree, merges[worktree.id], guards.of(worktree)) for worktree in chosen]
+        found = self.complete(glances, ids if check is None else check, reread, own_pids)
+        heads = {facts.worktree.head for facts in found if facts.worktree.head and facts.merge.state != "merged"}
+        counts = unpushed.counts(self._repo.common, heads, view.base.commits)
+        return [structs.replace(facts, unpushed=counts.get(facts.worktree.head or "", 0)) for facts in found]
+
+    def merges(self, view: View, worktrees: Sequence[Worktree], records: Mapping[str, Record]) -> dict[str, Merge]:
+        """Unlike `look`, this may be called from any thread."""
+        known = [(worktree, records[worktree.id]) for worktree in worktrees if worktree.id in records]
+        once_unmerged = {worktree.id for worktree, record in known if record.unmerged_head == worktree.head}
+        once_empty = {worktree.id for worktree, record in known if record.empty_head == worktree.head}
+        with reading(self._repo) as reader:
+            return self._verdicts.of(reader, view.base, worktrees, once_unmerged, once_empty)
+
+    def complete_partial_clone(self, base_setting: str, records: Mapping[str, Record]) -> None:
+        """Sweeps stay off the network. Running the same proof here, online, fetches just the objects that it reads."""
+        with reading(self._repo) as reader:
+            if not any(key.endswith((".promisor", ".partialclone")) for key in reader.config):
+                return
+        view = read_view(self._repo, base_setting)
+        merges = self.merges(view, list(view.worktrees.values()), records)
+        unknown = [worktree for worktree in view.worktrees.values() if merges[worktree.id].state == "unknown"]
+        with reading(self._repo, online=True) as reader:
+            Verdicts(self._repo, online=True).of(reader, view.base, unknown)
 
     def inspection(self, worktree: Worktree) -> Inspection:
         return self._remembered[worktree.id].inspection
 
-    def deepen(self, glances: list[Facts], gc: Gc, depth: Depth, wanted: Callable[[], bool] = bool) -> list[Facts]:
-        """The same facts, completed for each worktree that something could happen to.
+    def complete(
+        self,
+        glances: Sequence[Facts],
+        check: Collection[str],
+        reread: Collection[str] = (),
+        own_pids: Collection[int] = (),
+    ) -> list[Facts]:
+        """Add what the files say. Those with an id in `check` get every guard, and so can be acted on.
 
-        A merged worktree that git was used in lately stays whatever its files say, so they only add to its report.
-        When many are like that, a client is not made to wait for them: the background pass looks, until `wanted`.
+        The files of the others are read if their id is in `reread`, or if git has changed them since the last time.
         """
-        now = time.time()
-        lookable = [f for f in glances if not f.worktree.fault and f.worktree.checked_out]
-        managed = [f for f in lookable if all(guard.code != "unmanaged" for guard in f.guards)]
-        ripe = [f for f in managed if decide.ripe(f, gc, now, ignore_activity=depth.ignore_activity)]
-        needed = {facts.worktree.id for facts in (lookable if depth.everything else ripe)}
-        chosen = [f for f in lookable if f.worktree.id in needed]
-        extra = [f for f in managed if f.merge.state == "merged" and f.worktree.id not in needed]
-        self.behind = len(extra) > _A_FEW and not depth.background
-        if not chosen and not extra:
-            return glances
-        thrifty = not depth.everything and (depth.background or len(chosen + extra) > _A_FEW)
-        # Before any git command of ours is in there.
-        trees = [facts.worktree.path for facts in chosen + extra]
-        occupants = presence.occupants(trees, for_show=depth.background and not needed)
-        rules = [f"{self._repo.common}/{name}" for name in ("config", "info/exclude")]
-        rules += [f"{paths.home()}/.gitconfig", f"{paths.xdg('XDG_CONFIG_HOME', '.config')}/git/ignore"]
-        context = (int(time.monotonic() // _TRUSTED_FOR), *_stamps(rules))
-
-        def complete(facts: Facts) -> Facts:
-            worktree = facts.worktree
-            if occupant := occupants.get(worktree.path):
-                facts = structs.replace(facts, guards=(*facts.guards, occupant))
-            earlier = self._remembered.get(worktree.id)
-            # A waiting client is about to make a first look itself.
-            if (earlier is None and wanted()) or (worktree.id not in needed and (self.behind or wanted())):
-                self.behind = True
-                return _completed(facts, earlier.inspection, inspected=False) if earlier else facts
-            if earlier and (depth.everything or earlier.context != (*context, worktree.head, worktree.path)):
-                earlier = None
-            try:
-                if (
-                    earlier
-                    and thrifty
-                    and earlier.inspection.dirty
-                    and earlier.dirt == _dirt(worktree, earlier.inspection)
-                ):
-                    return _completed(facts, earlier.inspection, inspected=False)
-                found = self._inspect(facts, gc, depth, earlier.inspection if earlier else None)
-            except (CrewdError, OSError) as error:
-                return structs.replace(facts, guards=(*facts.guards, Reason("unknown", str(error))))
-            key = (*context, worktree.head, worktree.path)
-            self._remembered[worktree.id] = _Remembered(found, key, _dirt(worktree, found))
-            return _completed(facts, found, inspected=found.thorough)
-
-        chosen += sorted(extra, key=lambda facts: facts.worktree.id in self._remembered)
-        # Threads pay only while git is being waited for; for walks alone they fight over the interpreter.
-        new = [
-            f for f in chosen if f.worktree.id not in self._remembered and (f.worktree.id in needed or not self.behind)
-        ]
-        with ThreadPoolExecutor(WORKERS) as pool:
-            completed = {facts.worktree.id: facts for facts in (pool.map if len(new) > 1 else map)(complete, chosen)}
+        readable = [facts for facts in glances if not facts.worktree.fault and facts.worktree.checked_out]
+        to_read = [f for f in readable if f.worktree.id in check or f.worktree.id in reread or self._has_changed(f)]
+        to_check = {f.worktree.path for f in to_read if f.worktree.id in check or f.merge.state == "merged"}
+        occupants = presence.occupants(to_check, leave_out=own_pids)  # before any git command of ours is in there
+        failures = self._read_all(to_read)
+        completed = {}
+        for facts in readable:
+            id, path = facts.worktree.id, facts.worktree.path
+            if path in occupants:
+                facts = structs.replace(facts, guards=(*facts.guards, occupants[path]))
+            if id in failures:
+                completed[id] = structs.replace(facts, guards=(*facts.guards, Reason("unknown", failures[id])))
+            else:
+                completed[id] = _with_files(facts, self._remembered[id], inspected=path in to_check)
         return [completed.get(facts.worktree.id, facts) for facts in glances]
 
-    def _inspect(self, facts: Facts, gc: Gc, depth: Depth, earlier: Inspection | None) -> Inspection:
-        seen = inspection.surveys(facts.worktree.path, facts.worktree.admin)
-        timed = structs.replace(facts, activity=max(facts.activity, seen[0].newest))
-        thorough = depth.everything or bool(decide.ripe(timed, gc, time.time(), ignore_activity=depth.ignore_activity))
-        # What keeps a submodule can change outside the worktree, by a push or a fetch.
-        if earlier and (earlier.files, earlier.admin) == seen and earlier.thorough >= thorough and not seen[1].repos:
-            return earlier
-        return inspection.inspect(self._repo, facts.worktree, seen, thorough=thorough)
+    def _has_changed(self, facts: Facts) -> bool:
+        earlier = self._remembered.get(facts.worktree.id)
+        return earlier is None or earlier.seen_as != (facts.worktree, facts.merge, facts.activity)
+
+    def _read_all(self, glances: list[Facts]) -> dict[str, str]:
+        """Returns why each that could not be read could not."""
+        failures: dict[str, str] = {}
+        rules = self._rules() if glances else ()
+
+        def read(facts: Facts) -> None:
+            try:
+                self._read(facts, rules)
+            except (CrewdError, OSError) as error:
+                self._remembered.pop(facts.worktree.id, None)
+                failures[facts.worktree.id] = str(error)
+
+        # Threads pay only while git is being waited for; for walks alone they fight over the interpreter.
+        if sum(map(self._has_changed, glances)) > 1:
+            with ThreadPoolExecutor(WORKERS) as pool:
+                list(pool.map(read, glances))
+        else:
+            for facts in glances:
+                read(facts)
+        return failures
+
+    def _rules(self) -> tuple[int, ...]:
+        """Changes when what git ignores may have changed."""
+        files = [f"{self._repo.common}/config", f"{self._repo.common}/info/exclude", f"{paths.home()}/.gitconfig"]
+        files.append(f"{paths.xdg('XDG_CONFIG_HOME', '.config')}/git/ignore")
+        stamps = (os.stat(file).st_ctime_ns for file in files if os.path.exists(file))
+        return int(time.monotonic() // _TRUSTED_FOR), *stamps
+
+    def _read(self, facts: Facts, rules: tuple[int, ...]) -> None:
+        worktree, earlier = facts.worktree, self._remembered.get(facts.worktree.id)
+        files, admin = inspection.surveys(worktree.path, worktree.admin)
+        if (
+            earlier
+            and (earlier.rules, earlier.seen_as[0]) == (rules, worktree)
+            and (earlier.inspection.files, earlier.inspection.admin) == (files, admin)
+            and not (admin.repos or files.repos)  # what keeps a nested repo can change elsewhere, by a push or a fetch
+        ):
+            found = earlier.inspection
+        else:
+            found = inspection.inspect(self._repo, worktree, (files, admin))
+        self._remembered[worktree.id] = _Remembered(found, time.time(), (worktree, facts.merge, facts.activity), rules)
 
 
-def _dirt(worktree: Worktree, found: Inspection) -> tuple[object, ...]:
-    """While these stay as they are, a dirty worktree is still dirty."""
-    files = [f"{worktree.admin}/index", *(f"{worktree.path}/{path}" for path in found.dirty[:20])]
-    return _stamps(files) if found.dirty else ()
-
-
-def _completed(facts: Facts, found: Inspection, *, inspected: bool) -> Facts:
-    activity = max(facts.activity, found.files.newest)
-    return Facts(
-        facts.worktree, facts.merge, activity, facts.guards + found.reasons, inspected, bool(found.files.caches)
+def _with_files(facts: Facts, remembered: _Remembered, *, inspected: bool) -> Facts:
+    found = remembered.inspection
+    return structs.replace(
+        facts,
+        activity=max(facts.activity, found.files.newest),
+        guards=facts.guards + found.reasons,
+        inspected=inspected,
+        has_caches=bool(found.files.caches),
+        files_read_at=remembered.read_at,
+        uncommitted=len(found.dirty),
     )

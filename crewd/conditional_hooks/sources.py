@@ -11,17 +11,11 @@ from crewd.config import trust
 from crewd.config.load import Config
 from crewd.files import documents, paths
 from crewd.messages.errors import UsageError
-
-
-class Source(Struct, frozen=True):
-    label: str
-    path: str
-    status: str
-    hooks: list[str] = []
+from crewd.wire import replies
 
 
 class HookSet(Struct):
-    sources: list[Source] = []
+    sources: list[replies.HookSource] = []
     hooks: dict[str, Hook] = {}
     warnings: list[str] = []
 
@@ -30,6 +24,15 @@ class HookSet(Struct):
         ordered = (self.hooks[name] for name in sorted(self.hooks, key=lambda name: (name.casefold(), name)))
         enabled = (hook for hook in ordered if hook.definition.enabled)
         return [hook for hook in enabled if not events or not set(events).isdisjoint(hook.definition.events)]
+
+    def describe(self) -> replies.ConditionalHooks:
+        active = [hook.definition.name for hook in self.active()]
+        return {
+            "sources": self.sources,
+            "active": active,
+            "disabled": sorted(self.hooks.keys() - set(active)),
+            "warnings": self.warnings,
+        }
 
 
 _parse = functools.lru_cache(256)(format.parse)
@@ -66,4 +69,4 @@ def _add(loaded: HookSet, label: str, file: str, trusted: str | None) -> None:
     except UsageError as error:
         status = "invalid"
         loaded.warnings.append(str(error))
-    loaded.sources.append(Source(label, file, status, names))
+    loaded.sources.append({"label": label, "path": file, "status": status, "hooks": names})

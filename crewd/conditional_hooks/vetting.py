@@ -12,7 +12,7 @@ from crewd.store.records import Record
 def is_someone_elses(folder: str, records: Mapping[str, Record], base_setting: str) -> bool:
     """Whether `folder` is inside a worktree that is held, or that has moved to a stranger's commit since."""
     folder = os.path.realpath(folder)
-    if any(record.state == "held" and paths.within(folder, record.path) for record in records.values()):
+    if any(record.phase == "held" and paths.within(folder, record.path) for record in records.values()):
         return True
     # Outermost first: a stranger's files can pose as a repo, and git must not be run on that one.
     return any(_has_foreign_commits(top, records, base_setting) for top in reversed(_checkouts_around(folder)))

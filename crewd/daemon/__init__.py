@@ -1,1 +1,1 @@
-"""The threads that watch, schedule and serve."""
+"""The daemon: a controller for each repo, the jobs that they start, and the socket."""

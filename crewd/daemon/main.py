@@ -10,7 +10,7 @@ import time
 
 from crewd import __version__, system
 from crewd.config.runner_names import RUNNER_NAMES
-from crewd.daemon.signals import Signals
+from crewd.daemon.runtime.signals import Signals
 from crewd.files import paths
 from crewd.messages import text
 from crewd.messages.errors import CrewdError
@@ -46,15 +46,15 @@ def main() -> int:
 
 def _run(arguments: argparse.Namespace, started: float, signals: Signals) -> None:
     from crewd.config import load, tables
-    from crewd.daemon.listener import listen
+    from crewd.daemon.rpc.listener import listen
     from crewd.git import locate
 
     named = [locate.repo_around(path).path for path in arguments.repos]
     read_config = functools.partial(load.load, named, tables.from_flags(arguments.prepare, arguments.runner))
-    config = read_config()
+    read_config()  # bad settings end it here, before anything is touched
     listener = listen()  # before the slow imports, so that an early client waits and is not turned away
 
-    from crewd.daemon.service import Service
+    from crewd.daemon import service
     from crewd.git import command
     from crewd.store import log
 
@@ -71,4 +71,4 @@ def _run(arguments: argparse.Namespace, started: float, signals: Signals) -> Non
     system.shrink_heap()
     sys.setswitchinterval(0.001)  # `status` must not queue behind a sweep
     log.start(quiet=arguments.quiet)
-    Service(config, read_config, started).run(listener, signals)
+    service.run(read_config, started, listener, signals)

@@ -1,7 +1,9 @@
 """A repo's linked worktrees, read from its admin directories."""
 
+import contextlib
 import functools
 import os
+import re
 from collections.abc import Callable
 
 from crewd.files import folders, paths
@@ -11,17 +13,30 @@ from crewd.git.reader import Reader
 from crewd.model import Fault, Repo, Worktree
 
 _REFTABLE_HEAD = "ref: refs/heads/.invalid"
+_ID_FILE = "crewd-id"
+_ID = re.compile("[0-9a-f]{12}")
 
 
 def identity(admin: str) -> tuple[str, float] | None:
-    """A worktree's id and birth time. git writes `commondir` once, so a reused name gets a new id."""
+    """A worktree's id and birth time. Until it is stamped, the id comes from the time at which git made it."""
     try:
         status = os.stat(f"{admin}/commondir")
     except (FileNotFoundError, NotADirectoryError):
         return None
     if not status.st_size:
         return None
+    stamped = line(f"{admin}/{_ID_FILE}") or ""
+    if _ID.fullmatch(stamped):
+        return stamped, status.st_mtime
     return paths.digest(f"{os.path.basename(admin)} {status.st_mtime_ns}"), status.st_mtime
+
+
+def stamp(admin: str, id: str) -> None:
+    """Write the id down, since a backup brings back contents but not exact times."""
+    # While git is making or deleting the admin directory, a new file in it could make git fail.
+    if line(f"{admin}/{_ID_FILE}") != id and is_checked_out(admin) and (identity(admin) or ("", 0))[0] == id:
+        with contextlib.suppress(OSError), open(f"{admin}/{_ID_FILE}", "w") as file:
+            file.write(f"{id}\n")
 
 
 def admins(repo: Repo) -> list[str]:
@@ -33,11 +48,11 @@ def is_checked_out(admin: str) -> bool:
 
 
 def worktrees(repo: Repo, reader: Reader) -> list[Worktree]:
-    real = functools.cache(os.path.realpath)  # most share a parent
+    real = functools.cache(paths.real)  # most share a parent
     return [worktree for admin in admins(repo) if (worktree := read(admin, reader, real))]
 
 
-def read(admin: str, reader: Reader, real: Callable[[str], str] = os.path.realpath) -> Worktree | None:
+def read(admin: str, reader: Reader, real: Callable[[str], str] = paths.real) -> Worktree | None:
     """None while git is still writing the entry, or once it has gone."""
     known, link = identity(admin), pointer(f"{admin}/gitdir")
     if known is None or link is None:

@@ -2,35 +2,42 @@
 
 import contextlib
 import os
-import threading
-from collections.abc import Iterator
+from typing import Literal
 
 from msgspec import Struct
 
 from crewd.files import paths
-from crewd.model import PrepareState
 from crewd.store import versioned
 
+VERSION = 2
+Phase = Literal["adopted", "queued", "requested", "running", "ready", "failed", "skipped", "held", "stripped"]
+"""`docs/architecture.md` has the diagram."""
+TO_PREPARE: tuple[Phase, ...] = ("queued", "requested", "running")
 
-class Record(Struct, omit_defaults=True):
+
+class Record(Struct, frozen=True, omit_defaults=True):
     path: str
     branch: str | None
-    state: PrepareState
+    phase: Phase
     detail: str = ""
     copied: tuple[str, ...] = ()
+    left_out: tuple[str, ...] = ()
     port: int = 0
     managed: bool = False
     released: str = ""
     """The commit that the user vouched for with `crewctl prepare`."""
-    asked: bool = False
-    """Whether the user asked for the preparation that is under way."""
-    announced: bool = False
-    stripped: bool = False
+    announced: tuple[str, ...] = ()
+    """Which of `worktree_created` and `worktree_merged` have been sent."""
     agent_seen: float = 0
     unmerged_head: str = ""
-    merged: bool = False
-    farewell: float = 0
-    """When its `worktree_removing` hooks ended. What they wrote is not activity."""
+    """The last commit at which it was seen unmerged. That tells a fast-forward from a fresh branch."""
+    empty_head: str = ""
+    """Likewise for `empty`."""
+    size: int | None = None
+    measured_at: float = 0
+    teardown_ended_at: float = 0
+    active_before_teardown: float = 0
+    """What its `worktree_removing` hooks wrote is not activity, so this earlier time stands in for it."""
 
 
 class Event(Struct, frozen=True):
@@ -38,45 +45,56 @@ class Event(Struct, frozen=True):
     hook: str
     variables: dict[str, str]
 
+    @property
+    def worktree_id(self) -> str:
+        return self.variables["CREWD_WORKTREE_ID"]
 
-class Memory(Struct):
+
+class FailedTeardown(Struct, frozen=True):
+    event: Event
+    error: str
+    first_at: float
+    last_at: float
+
+
+class Memory(Struct, frozen=True):
     worktrees: dict[str, Record] = {}
-    outbox: list[Event] = []
+    outbox: tuple[Event, ...] = ()
     """Events whose conditional hooks have yet to finish; saved in one write with the change that caused them."""
+    failed_teardowns: tuple[FailedTeardown, ...] = ()
     base: tuple[str, ...] = ()
     tasks: dict[str, bool] = {}
     """Branch to whether its task opted out of preparation."""
+    freed: int = 0
+    last_new_worktree: float = 0
 
 
 def _file(repo_path: str) -> str:
     return paths.state("repos", f"{paths.slug(repo_path)}.json")
 
 
-def forget(repo_path: str) -> None:
+def load(repo_path: str) -> Memory | None:
+    return versioned.read(_file(repo_path), Memory, version=VERSION, migrate=_from_version_1)
+
+
+def save(repo_path: str, memory: Memory | None) -> None:
+    """None forgets the repo."""
+    if memory is not None:
+        versioned.write(_file(repo_path), memory, version=VERSION, durable=False)
+        return
     with contextlib.suppress(FileNotFoundError):
         os.unlink(_file(repo_path))
 
 
-class Records:
-    """One repo's memory. A failed write loses nothing while the daemon lives, and is tried again."""
-
-    def __init__(self, repo_path: str) -> None:
-        self._file = _file(repo_path)
-        stored = versioned.read(self._file, Memory)
-        self.is_new = stored is None
-        self.memory = stored or Memory()
-        self.trouble = ""
-        self.changed = threading.Condition()
-
-    @contextlib.contextmanager
-    def editing(self) -> Iterator[Memory]:
-        with self.changed:
-            try:
-                yield self.memory
-            finally:
-                try:
-                    versioned.write(self._file, self.memory, durable=False)
-                    self.trouble = ""
-                except OSError as error:
-                    self.trouble = f"cannot save {self._file}: {error.strerror}"
-                self.changed.notify_all()
+def _from_version_1(document: versioned.Document) -> versioned.Document:
+    """Version 1 had a state and some flags where there is now a phase."""
+    for record in document.get("worktrees", {}).values():
+        record["phase"] = record["state"]
+        if record.get("asked") and record["state"] in TO_PREPARE:
+            record["phase"] = "requested"
+        elif record.get("stripped") and record["state"] == "adopted":
+            record["phase"] = "stripped"
+        sent = {"worktree_created": record.get("announced"), "worktree_merged": record.get("merged")}
+        record["announced"] = [event for event in sent if sent[event]]
+        record["teardown_ended_at"] = record.get("farewell", 0)
+    return document

@@ -18,6 +18,8 @@ class Preparation(TypedDict):
     state: PrepareState
     detail: str
     copied: list[str]
+    left_out: list[str]
+    """What the worktree did not get, each with the reason."""
     stale: list[str]
     """The lockfiles that have changed since the install."""
 
@@ -73,6 +75,7 @@ class Repo(TypedDict):
     base: str | None
     """None when the repo cannot be read; a warning says why."""
     auto: bool
+    discovered: bool
     size: int
     """The total of its worktrees that have been measured."""
     spares: Spares | None

@@ -19,7 +19,7 @@ from crewd.collect import guards
 from crewd.conditional_hooks import format
 from crewd.config import load, secrets, tables
 from crewd.config.schema import RepoSettings
-from crewd.daemon.api import Api
+from crewd.daemon.rpc.handlers import Handlers
 from crewd.messages.errors import CrewdError
 from crewd.prepare import plan
 from tests.lab import contents, eventually, read, write
@@ -47,7 +47,7 @@ def values(keys, leaves=()):
 def test_the_socket(lab):
     tree = lab.create()
     lab.start()
-    methods = [name for name in vars(Api) if not name.startswith("_")]
+    methods = [name for name in vars(Handlers) if not name.startswith("_")]
     keys = ["path", "paths", "id", "ids", "timeout", "branch", "skip", "tool", "events", "command", "refresh", "pinned"]
     params = st.dictionaries(st.sampled_from(keys), values(keys, [str(tree), str(lab.repo)]), max_size=3)
     calls = st.fixed_dictionaries(

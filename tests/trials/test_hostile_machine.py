@@ -52,7 +52,7 @@ def on_a_small_disk(top):
         lab.gc()
         lab.trash()
         fill(0)
-        lab.ctl("trash", "empty")
+        lab.ctl("trash", "empty", "--yes")
         assert lab.trash() == []
     finally:
         lab.close()

@@ -7,7 +7,6 @@ from crewd.ctl import repos, terminal
 from crewd.ctl.terminal import short
 from crewd.files import paths
 from crewd.messages.errors import CrewdError
-from crewd.store import records
 
 
 def remove(arguments: Namespace) -> None:
@@ -24,7 +23,5 @@ def remove(arguments: Namespace) -> None:
     still = {repo.path for repo in load.load().settings.repos}
     lines = []
     for entry in entries:
-        if entry.path not in still:
-            records.forget(entry.path)
         lines.append(f"Removed {short(entry.path)}" + f", but it is still watched; {in_file}" * (entry.path in still))
     terminal.report(arguments, {"removed": [entry.path for entry in entries]}, *lines)

@@ -1,0 +1,1 @@
+"""The socket, and the methods that it serves."""

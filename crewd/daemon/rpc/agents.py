@@ -1,0 +1,97 @@
+"""Whoever is about to work in a worktree, or is working there: `wait`, and agents' own events."""
+
+import threading
+import time
+
+from crewd.collect import at_work
+from crewd.conditional_hooks.running import Scope
+from crewd.conditional_hooks.tool_calls import ToolCall, ToolCalls, is_merge_shaped
+from crewd.daemon.registry import Registry
+from crewd.daemon.repo.controller import Controller
+from crewd.daemon.repo.lifecycle import preparations, sweeps
+from crewd.daemon.repo.snapshot import Snapshot
+from crewd.daemon.repo.state import Tree
+from crewd.daemon.rpc import server
+from crewd.model import hook_variables
+from crewd.prepare import advice, staleness
+from crewd.store import pins
+from crewd.store.records import TO_PREPARE
+from crewd.wire import replies
+
+
+def need(controller: Controller, tree: Tree, *, by_agent: bool) -> None:
+    """Have its dependencies there and current, unless that would mean installing under an agent."""
+    seen_at = max(tree.agent_seen, tree.record.agent_seen)
+    is_stale = bool(staleness.changed_lockfiles(tree.worktree))
+    reinstall = is_stale and not at_work.someone_else(tree.worktree.path, seen_at, server.client_pid())
+    controller.send(preparations.need, tree.worktree.id, by_agent=by_agent, reinstall=reinstall)
+
+
+def until_prepared(controller: Controller, id: str, timeout: float) -> Tree | None:
+    """The worktree once its preparation has ended or time is up; None if it has gone."""
+
+    def is_over(snapshot: Snapshot) -> bool:
+        tree = snapshot.trees.get(id)
+        if not snapshot.active or tree is None or tree.worktree.fault == "missing":
+            return True
+        return tree.record.phase not in TO_PREPARE and tree.operation != "removing"
+
+    deadline = time.monotonic() + timeout
+    while not controller.wait_for(is_over, min(1, deadline - time.monotonic())):
+        if time.monotonic() >= deadline or server.hung_up():
+            break
+    tree = controller.snapshot.trees.get(id)
+    return tree if tree and not (tree.worktree.fault == "missing" and tree.record.phase in TO_PREPARE) else None
+
+
+class Agents:
+    def __init__(self, registry: Registry, out_of_time: threading.Event) -> None:
+        self._registry = registry
+        self._calls = ToolCalls(out_of_time)
+        self._told = advice.Told()
+
+    def arrive(self, cwd: str, timeout: float, session: str, *, prompt: bool) -> list[str]:
+        """Wait for the worktree that an agent is starting in. Returns what it should know.
+
+        With `prompt`, the session may have been here before. It is then at work, and hears only what is new.
+        """
+        controller, tree = self._registry.lookup(cwd, discover=True)
+        if not (controller and tree and tree.record.managed):
+            return []
+        id, paused = tree.worktree.id, controller.world().paused
+        is_at_work = prompt and self._told.knows(id, session)
+        if not is_at_work:
+            need(controller, tree, by_agent=True)
+        controller.send(preparations.agent_acted, id)
+        tree = until_prepared(controller, id, 0 if paused and tree.record.phase == "queued" else timeout)
+        snapshot, view = controller.snapshot, controller.snapshot.view
+        if not (tree and view):
+            return []
+        merge = controller.context.observer(view.repo).merges(view, [tree.worktree], {id: tree.record})[id]
+        merged_into = view.base.label if merge.state == "merged" else None
+        lines = advice.on_arrival(snapshot.settings, tree.record, merged_into, paused=paused)
+        lines += advice.on_stale_install(tree.worktree, tree.record)
+        news = self._told.only_new(id, session, lines)
+        return news if is_at_work else lines
+
+    def tool_called(self, call: ToolCall) -> replies.HookOutput:
+        output = replies.HookOutput(append=[], print=[], warnings=[])
+        controller, tree = self._registry.lookup(call.cwd, fresh=False)
+        if controller and tree:
+            controller.send(preparations.agent_acted, tree.worktree.id)
+            if "tool_result" in call.events:
+                stale = advice.on_stale_install(tree.worktree, tree.record)
+                output["append"] += self._told.only_new(tree.worktree.id, None, stale)
+        if controller and call.command and is_merge_shaped(call.command):
+            controller.send(sweeps.may_have_merged)
+        scope = Scope(self._registry.config, controller.snapshot.settings if controller else None)
+        if pins.PAUSE in pins.current() or not scope.hooks(*call.events):
+            self._calls.remember(call)
+            return output
+        controller, tree = self._registry.lookup(call.cwd)
+        variables = hook_variables(controller.path if controller else "")
+        if controller:
+            scope = Scope(scope.config, controller.snapshot.settings, controller.snapshot.records())
+            variables = tree.variables(controller.path) if tree else variables
+        self._calls.fire(call, scope, variables, output)
+        return output

@@ -1,0 +1,301 @@
+"""The socket's methods. Each public method is one; `docs/protocol.md` is tested against them."""
+
+import os
+import threading
+import time
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+from crewd import __version__
+from crewd.collect import eviction, listing
+from crewd.collect.decide import CLEAN_OLDER_THAN, Intent
+from crewd.collect.trash import Entry
+from crewd.conditional_hooks import sources
+from crewd.conditional_hooks.format import TOOL_EVENTS
+from crewd.conditional_hooks.tool_calls import ToolCall
+from crewd.config.roots import Roots
+from crewd.daemon.registry import Registry
+from crewd.daemon.repo import lifecycle
+from crewd.daemon.repo.controller import Controller
+from crewd.daemon.repo.lifecycle import preparations, watching
+from crewd.daemon.repo.orders import Failure
+from crewd.daemon.repo.state import TrashRequest, TrashWish, Tree
+from crewd.daemon.rpc import agents, report, sweeps
+from crewd.daemon.rpc.server import Path
+from crewd.files.paths import within
+from crewd.git import locate
+from crewd.messages import text
+from crewd.messages.errors import CrewdError, UsageError
+from crewd.model import hook_variables
+from crewd.prepare import plan, preview, staleness
+from crewd.store import log, pins
+from crewd.wire import replies
+
+Seconds = Annotated[float, Meta(ge=0, le=10**9)]
+_APPEARS_WITHIN, _SLIMS_WITHIN = 5, 1
+
+
+class Handlers:
+    def __init__(self, registry: Registry, out_of_time: threading.Event) -> None:
+        self._registry = registry
+        self._agents = agents.Agents(registry, out_of_time)
+
+    def _repo(self, path: str) -> tuple[Controller, Tree | None]:
+        controller, tree = self._registry.lookup(path)
+        if tree is None and not os.path.lexists(path) and any(entry.path == path for _, entry in self._entries()):
+            raise CrewdError(f"{path} does not exist", "`crewctl restore` brings it back")
+        if controller is None:
+            raise CrewdError(f"{path} is not in a repo that crewd knows", "add one with `crewctl add`")
+        if controller.snapshot.view is None:
+            raise CrewdError("; ".join(controller.snapshot.warnings.values()) or f"{controller.path} cannot be read")
+        if tree is None and not os.path.lexists(path):
+            raise CrewdError(f"{path} does not exist")
+        return controller, tree
+
+    def _worktree(self, path: str) -> tuple[Controller, Tree]:
+        controller, tree = self._repo(path)
+        if tree is None:
+            raise CrewdError(f"{path} is not in a linked worktree", "name one; `crewctl status` lists them")
+        return controller, tree
+
+    def _choose(self, paths: tuple[str, ...], *, worktrees_only: bool = False) -> dict[Controller, sweeps.Ids]:
+        """The worktrees at these paths. A path in a main checkout stands for all of its repo's; none, for all."""
+        chosen: dict[Controller, sweeps.Ids] = {} if paths else dict.fromkeys(self._registry.watched())
+        for path in paths:
+            controller, tree = self._registry.lookup(path, fresh=False)  # the sweep reads each repo, once
+            if not (controller and tree and tree.worktree.path == path):
+                controller, tree = self._worktree(path) if worktrees_only else self._repo(path)
+            if tree is None and _is_a_worktrees_place(controller, path):
+                raise CrewdError(f"{path} is not a worktree")
+            ids = chosen.get(controller, frozenset())
+            chosen[controller] = None if tree is None or ids is None else ids | {tree.worktree.id}
+        return chosen
+
+    def _entries(self) -> list[tuple[Controller, Entry]]:
+        """Oldest first. A repo that has moved is read first, so that its old place then gives up its entries."""
+        controllers = sorted(self._registry.controllers.values(), key=lambda each: not each.snapshot.active)
+        for controller in controllers:
+            if controller.snapshot.view is None:
+                controller.have_done("read")
+        found = [(controller, entry) for controller in controllers for entry in controller.snapshot.entries.values()]
+        return sorted(found, key=lambda pair: pair[1].removed_at)
+
+    def ping(self) -> replies.Ping:
+        return {"version": __version__, "pid": os.getpid(), "path": os.environ.get("PATH", "")}
+
+    def status(self, path: Path | None = None, refresh: bool = False) -> replies.Status:
+        controller, tree = self._repo(path) if path else (None, None)
+        controllers = [controller] if controller else self._registry.watched()
+        if refresh:
+            sweeps.in_each(dict.fromkeys(controllers, frozenset([tree.worktree.id]) if tree else None), sweeps.judge)
+        return report.status(self._registry, controllers, tree.worktree.id if tree else None)
+
+    def why(self, path: Path) -> replies.Why:
+        controller, tree = self._worktree(path)
+        for judged, decision in sweeps.judge(controller, frozenset([tree.worktree.id])):
+            snapshot = controller.snapshot
+            base = snapshot.view.base.label if snapshot.view else None
+            return replies.Why(**report.worktree(snapshot, judged, decision), base=base, auto=snapshot.settings.gc.auto)
+        raise CrewdError(f"{tree.worktree.path} has gone")
+
+    def gc(
+        self,
+        paths: tuple[Path, ...] = (),
+        dry_run: bool = False,
+        ignore_activity: bool = False,
+        from_hook: bool = False,
+    ) -> replies.Sweep:
+        chosen, intent = self._choose(paths), Intent(ignore_activity=ignore_activity)
+        if dry_run:
+            rows = sweeps.in_each(chosen, lambda repo, ids: sweeps.dry_run(repo, ids, intent))
+        else:
+            rows = sweeps.in_each(chosen, lambda repo, ids: sweeps.force_gc(repo, ids, intent, from_hook=from_hook))
+        return {
+            "dry_run": dry_run,
+            "collected": [row for row in rows if row["done"]],
+            "kept": [row for row in rows if not row["done"]],
+            "warnings": report.warnings(self._registry, list(chosen)),
+        }
+
+    def done(
+        self,
+        paths: Annotated[tuple[Path, ...], Meta(min_length=1)],
+        stop: bool = False,
+        own_pids: tuple[int, ...] = (),
+        older_than: Seconds | None = None,
+        from_hook: bool = False,
+    ) -> replies.Done:
+        if older_than is not None:  # something else may have collected one since `clean` made its plan
+            paths = tuple(filter(os.path.lexists, paths))
+        chosen = self._choose(paths, worktrees_only=True) if paths else {}
+        intent, stopped = Intent(retire=True, older_than=older_than, own_pids=own_pids), {}
+        for tree, decision in sweeps.in_each(chosen if stop else {}, lambda repo, ids: sweeps.judge(repo, ids, intent)):
+            if {reason.code for reason in decision.reasons} == {"in_use"}:  # else they would be ended for nothing
+                stopped[tree.worktree.id] = eviction.stop_everything_in(tree.worktree.path, own_pids)
+        swept = sweeps.in_each(chosen, lambda repo, ids: sweeps.carry_out(repo, ids, intent, from_hook=from_hook))
+        rows = [replies.Retired(**row, stopped=stopped.get(row["id"], [])) for row in swept]
+        return {"collected": [row for row in rows if row["done"]], "kept": [row for row in rows if not row["done"]]}
+
+    def clean(
+        self, paths: tuple[Path, ...] = (), older_than: Seconds = CLEAN_OLDER_THAN, own_pids: tuple[int, ...] = ()
+    ) -> replies.Clean:
+        chosen, intent = self._choose(paths), Intent(retire=True, older_than=older_than, own_pids=own_pids)
+        rows = sweeps.in_each(chosen, lambda repo, ids: sweeps.plan_clean(repo, ids, intent))
+        rows.sort(key=lambda row: -(row["size"] or 0))
+        going = [report.candidate(row) for row in rows if row["gc"]["verdict"] == "collect"]
+        return {
+            "worktrees": going,
+            "size": sum(row["size"] for row in going),
+            "kept": [row for row in rows if row["gc"]["verdict"] == "keep"],
+            "warnings": report.warnings(self._registry, list(chosen)),
+        }
+
+    def wait(self, path: Path, timeout: Seconds = 10**9) -> replies.Waited:
+        began = time.monotonic()
+        controller, tree = self._registry.lookup(path, discover=True)
+        is_expected = not tree and any(_is_a_worktrees_place(each, path) for each in self._registry.watched())
+        # `git worktree add` may only just have been started.
+        while not tree and is_expected and time.monotonic() - began < min(timeout, _APPEARS_WITHIN):
+            time.sleep(0.02)
+            controller, tree = self._registry.lookup(path)
+        if not (controller and tree):
+            controller, tree = self._worktree(path) if is_expected else self._repo(path)
+        paused = controller.world().paused
+        if tree is None:
+            main = replies.Preparation(
+                state="skipped", detail="it is the main checkout", copied=[], left_out=[], stale=[]
+            )
+            return replies.Waited(
+                **main, path=controller.path, paused=paused, variables=hook_variables(controller.path)
+            )
+        agents.need(controller, tree, by_agent=False)
+        latest = agents.until_prepared(controller, tree.worktree.id, timeout - (time.monotonic() - began))
+        if latest is None:
+            raise CrewdError(f"{tree.worktree.path} was removed")
+        state = report.preparation(latest.record, staleness.changed_lockfiles(latest.worktree))
+        return replies.Waited(
+            **state, path=latest.record.path, paused=paused, variables=latest.variables(controller.path)
+        )
+
+    def prepare(self, path: Path) -> replies.Queued:
+        controller, tree = self._worktree(path)
+        if tree.worktree.fault in ("missing", "symlink"):
+            raise CrewdError(f"{tree.worktree.path} is not a plain folder")
+        if not tree.record.managed:
+            cause = f"{tree.worktree.path} is outside the worktree roots, so crewd leaves it alone"
+            raise CrewdError(cause, "add its folder to worktree_roots")
+        if tree.record.phase == "running":
+            agents.until_prepared(controller, tree.worktree.id, 10**9)
+        controller.send(preparations.request, tree.worktree.id, tree.worktree.head)
+        return {"path": tree.worktree.path}
+
+    def plan(self, path: Path) -> replies.Plan:
+        controller, tree = self._repo(path)
+        snapshot, worktree = controller.snapshot, tree.worktree if tree else None
+        assert snapshot.view
+        branch, released = (tree.worktree.branch, tree.record.released) if tree else (None, "")
+        skip = plan.reason_to_skip(snapshot.settings, branch, snapshot.tasks.get(branch or "", False))
+        return preview.preview(
+            snapshot.view, snapshot.settings, snapshot.config.settings.defaults, worktree, skip, released
+        )
+
+    def task(self, path: Path, branch: str, skip: bool) -> replies.Task:
+        if not 0 < len(branch) <= 1000:
+            raise UsageError("a branch's name has 1 to 1,000 characters")
+        watched = self._registry.watched()
+        means_the_only_repo = len(watched) == 1 and locate.checkout_around(path) is None
+        controller = self._repo(watched[0].path if means_the_only_repo else path)[0]
+        controller.send(preparations.set_task, branch, skip)
+        return {"repo": controller.path, "branch": branch, "skip": skip}
+
+    def trash(self) -> replies.Trash:
+        deadline = time.monotonic() + _SLIMS_WITHIN  # only then is it known what an entry holds
+        for controller in {controller for controller, _ in self._entries()}:
+            controller.wait_for(lifecycle.trash.is_slim, deadline - time.monotonic())
+        found = self._entries()
+        return {"entries": [listing.describe(entry, each.snapshot.settings.gc.keep_trash) for each, entry in found]}
+
+    def empty_trash(self, ids: tuple[str, ...]) -> replies.Emptied:
+        chosen = [(controller, entry) for controller, entry in self._entries() if entry.id in ids]
+        for controller, entry in chosen:
+            _ask_of_entry(controller, entry, "empty")
+        return {"emptied": [entry.id for _, entry in chosen]}
+
+    def restore(self, path: Path, id: str = "") -> replies.Restored:
+        controller, tree = self._registry.lookup(path)
+        if controller and tree and tree.record.phase == "stripped" and tree.worktree.path == path:
+            pins.place(tree.worktree.id)
+            agents.need(controller, tree, by_agent=False)
+            return {"path": path, "branch": tree.worktree.branch, "missing": []}
+        for controller, entry in reversed(self._entries()):
+            if id == entry.id or path == entry.path:
+                restored = _ask_of_entry(controller, entry, "restore")
+                controller.have_done("read")
+                return {"path": entry.path, "branch": restored.worktree.branch, "missing": restored.missing}
+        raise CrewdError(f"nothing in the trash is called {id or path}", "`crewctl trash` lists what is there")
+
+    def pin(self, path: Path, pinned: bool) -> replies.Pinned:
+        controller, tree = self._worktree(path)
+        (pins.place if pinned else pins.lift)(tree.worktree.id)
+        controller.send(lifecycle.sweeps.pin_changed, tree.worktree.id)
+        controller.wait_for(lifecycle.sweeps.nothing_is_moving, None)  # so that it holds by the time this returns
+        if tree.worktree.id not in controller.snapshot.trees:
+            raise CrewdError(f"{tree.worktree.path} was collected just now", "`crewctl restore` brings it back, pinned")
+        log.info("worktree pinned" if pinned else "worktree unpinned", worktree=tree.worktree.path)
+        return {"path": tree.worktree.path, "pinned": pinned}
+
+    def pause(self, paused: bool) -> replies.Paused:
+        (pins.place if paused else pins.lift)(pins.PAUSE)
+        log.info("paused" if paused else "resumed")
+        for controller in self._registry.watched():
+            controller.send(watching.look_again)
+        for controller in self._registry.watched() if paused else ():
+            controller.wait_for(lifecycle.sweeps.nothing_is_moving, None)
+        return {"paused": paused}
+
+    def reload(self) -> replies.Reloaded:
+        self._registry.reload()
+        for controller in self._registry.watched():
+            controller.have_done("read")
+        return {"repos": [controller.path for controller in self._registry.watched()]}
+
+    def conditional_hooks(self, path: Path) -> replies.ConditionalHooks:
+        controller = self._registry.lookup(path)[0]
+        return sources.load(self._registry.config, controller.path if controller else None).describe()
+
+    def arrive(self, path: Path, timeout: Seconds = 570, session: str = "", prompt: bool = False) -> replies.Arrived:
+        lines = []
+        for controller, entry in [] if os.path.lexists(path) else reversed(self._entries()):
+            if within(path, entry.path) and not os.path.lexists(entry.path):
+                missing = _ask_of_entry(controller, entry, "resume").missing
+                lines = [f"crewd: {line}" for line in ("this worktree had been collected, and is restored.", *missing)]
+        return {"advice": lines + self._agents.arrive(path, timeout, session[:200], prompt=prompt)}
+
+    def tool_called(
+        self,
+        path: Path,
+        tool: str,
+        events: tuple[str, ...] = TOOL_EVENTS,
+        id: str = "",
+        command: str | None = None,
+        failed: bool = False,
+    ) -> replies.HookOutput:
+        if unknown := set(events) - set(TOOL_EVENTS):
+            raise UsageError(f"unknown event {text.some(sorted(unknown))[:80]}", f"send {' or '.join(TOOL_EVENTS)}")
+        return self._agents.tool_called(ToolCall(path, events or TOOL_EVENTS, id, tool, command, failed))
+
+
+def _ask_of_entry(controller: Controller, entry: Entry, what: TrashWish) -> Any:
+    answer = controller.ask(lambda turn, asker: lifecycle.trash.ask(turn, TrashRequest(asker, entry.id, what)))
+    if isinstance(answer, Failure):
+        raise CrewdError(answer.cause, answer.hint)
+    return answer
+
+
+def _is_a_worktrees_place(controller: Controller, path: str) -> bool:
+    """Whether `path` is where a worktree would be, and is not some folder of a main checkout."""
+    roots = Roots(controller.snapshot.settings)
+    if os.path.lexists(path):
+        return not os.path.isdir(f"{path}/.git") and os.path.dirname(path) in roots.folders
+    return roots.manages(path)

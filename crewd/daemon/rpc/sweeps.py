@@ -1,0 +1,119 @@
+"""The sweeps that a client asks for and waits on: `--refresh`, `force-gc`, `done` and `clean`."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from msgspec import structs
+
+from crewd.collect.decide import AUTOMATIC, Decision, Intent
+from crewd.collect.observe import Observer
+from crewd.daemon.jobs.fetch import ASKED_TIMEOUT
+from crewd.daemon.repo.controller import Controller
+from crewd.daemon.repo.lifecycle import events, sweeps, trash
+from crewd.daemon.repo.state import Sweep, Tree
+from crewd.daemon.rpc import report
+from crewd.git import fetch
+from crewd.messages.errors import CrewdError
+from crewd.wire import replies
+
+Ids = frozenset[str] | None
+"""Some of a repo's worktrees, or all."""
+_Row = TypeVar("_Row")
+_HOOK_WAIT = 120
+_ROUNDS = 4
+"""A removal may wait for its `worktree_merged` hooks, and then for its `worktree_removing` hooks."""
+
+
+def in_each(chosen: dict[Controller, Ids], work: Callable[[Controller, Ids], Iterable[_Row]]) -> list[_Row]:
+    with ThreadPoolExecutor(8) as pool:
+        return [row for rows in pool.map(work, chosen, chosen.values()) for row in rows]
+
+
+def judge(controller: Controller, ids: Ids, intent: Intent = AUTOMATIC, *, act: bool = False) -> sweeps.Swept:
+    swept: sweeps.Swept = controller.ask(lambda turn, asker: sweeps.ask(turn, Sweep(asker, ids, act, intent)))
+    return swept
+
+
+def _fetch(controller: Controller) -> None:
+    controller.have_done("read")
+    with contextlib.suppress(TimeoutError):  # a background fetch is hanging
+        controller.have_done("fetch", 2 * ASKED_TIMEOUT)
+
+
+def force_gc(controller: Controller, ids: Ids, intent: Intent, *, from_hook: bool) -> list[replies.Swept]:
+    began = time.time()
+    _fetch(controller)
+    controller.send(events.retry_teardowns, at_once=True)
+    rows = carry_out(controller, ids, intent, from_hook=from_hook)
+    if ids is None:
+        keep_for = controller.snapshot.settings.gc.keep_trash
+        if any(began <= entry.removed_at + keep_for < time.time() for entry in controller.snapshot.entries.values()):
+            _fetch(controller)  # expiry needs a fetch from after the entry fell due
+        controller.send(trash.catch_up)
+    controller.wait_for(lambda snapshot: trash.has_caught_up(snapshot, time.time()), None)
+    return rows
+
+
+def carry_out(controller: Controller, ids: Ids, intent: Intent, *, from_hook: bool) -> list[replies.Swept]:
+    began = time.time()
+    judged: dict[str, tuple[Tree, Decision]] = {}
+    for _ in range(_ROUNDS):
+        swept = {tree.worktree.id: (tree, decision) for tree, decision in judge(controller, ids, intent, act=True)}
+        judged |= swept
+        controller.wait_for(sweeps.nothing_is_moving, None)
+        # A hook that calls crewctl would be waiting for itself.
+        if (
+            from_hook
+            or controller.world().paused
+            or not controller.wait_for(lambda s: not s.pending_events, _HOOK_WAIT)
+        ):
+            break
+        here = controller.snapshot.trees
+        ids = frozenset(
+            id for id, (tree, decision) in swept.items() if id in here and sweeps.awaits_hooks(tree, decision)
+        )
+        if not ids:
+            break
+    snapshot, world, rows = controller.snapshot, controller.world(), []
+    entries = {entry.worktree_id: entry for entry in snapshot.entries.values() if entry.removed_at >= began}
+    for id, (tree, decision) in judged.items():
+        latest, entry = snapshot.trees.get(id), entries.get(id)
+        done: replies.Action | None = "strip" if latest and latest.stripped_at >= began else None
+        if entry and not latest:
+            done = "shelve" if entry.action == "shelve" else "collect"
+        elif latest and not done:
+            tree, decision = latest, snapshot.decision(latest, world, intent)
+        rows.append(
+            replies.Swept(**report.worktree(snapshot, tree, decision), done=done, trash=entry.id if entry else None)
+        )
+    return rows
+
+
+def dry_run(controller: Controller, ids: Ids, intent: Intent) -> list[replies.Swept]:
+    """It goes round the controller, so that nothing that it learns is recorded, announced or acted on."""
+    controller.have_done("read")
+    snapshot, view = controller.snapshot, controller.snapshot.view
+    if view is None:
+        return []
+    if snapshot.settings.gc.fetch and not controller.world().paused:
+        with contextlib.suppress(CrewdError):
+            view = structs.replace(view, base=fetch.peek(view.repo, view.base, ASKED_TIMEOUT, threading.Event()))
+    found = Observer(view.repo).look(view, snapshot.settings, snapshot.records(), only=ids)
+    world, rows = controller.world(), []
+    for facts in found:
+        if tree := snapshot.trees.get(facts.worktree.id):
+            tree = structs.replace(tree, facts=facts)
+            decision = snapshot.decision(tree, world, intent)
+            rows.append(replies.Swept(**report.worktree(snapshot, tree, decision), done=decision.action, trash=None))
+    return rows
+
+
+def plan_clean(controller: Controller, ids: Ids, intent: Intent) -> list[replies.Worktree]:
+    swept = judge(controller, ids, intent)
+    controller.have_done("measure")
+    snapshot = controller.snapshot
+    return [report.worktree(snapshot, snapshot.trees.get(tree.worktree.id, tree), decision) for tree, decision in swept]

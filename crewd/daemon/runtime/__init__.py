@@ -1,0 +1,1 @@
+"""Queues, watches, the schedule and signals. Nothing here knows about worktrees."""
