@@ -1,122 +1,148 @@
-"""Copying the main checkout's ignored files, such as `.env`, into a worktree."""
+"""Copying ignored files, such as `.env`, from the main checkout into a worktree."""
 
 import contextlib
 import errno
-import fnmatch
 import os
+import re
 import stat
-from collections.abc import Iterator
+
+from msgspec import Struct
 
 from crewd import system
 from crewd.config.schema import RepoSettings
-from crewd.files import documents, folders
+from crewd.files import folders, paths
 from crewd.git import status
-from crewd.git.command import fields, git
-from crewd.messages.errors import CrewdError
 from crewd.model import Repo
+from crewd.prepare import source
+from crewd.prepare.file_search import Search
 
-MAX_FILES = 10_000
-_SOMETHING_IN_THE_WAY = (errno.EEXIST, errno.ELOOP, errno.ENOTDIR)
+_LOOKS_LIKE_SETTINGS = re.compile(
+    r"\.env.*|.*\.env|\.dev\.vars.*|\.npmrc|\.yarnrc.*|.*[._]local(\..*)?|local[._].*|master\.key|auth\.json"
+    r"|(secrets?|credentials|database|config|settings)\.(json|ya?ml|toml)|.*\.override\.ya?ml|.*\.tfvars"
+)
+
+
+class Selection(Struct, frozen=True):
+    """What a worktree is to get."""
+
+    source: str = ""
+    files: list[str] = []
+    links: dict[str, str] = {}
+    """Those of the files that are links, each with the target that works from the worktree."""
+    left_out: list[str] = []
 
 
 def wanted(repo: Repo, settings: RepoSettings, tree: str, admin: str) -> list[str]:
+    return select(repo, settings, tree, admin).files
+
+
+def select(repo: Repo, settings: RepoSettings, tree: str, admin: str) -> Selection:
     """Files that match, and that both checkouts ignore: otherwise `git add -A` would commit a secret."""
-    if repo.path == repo.common:
-        return []
-    search = _Search(repo.path, settings)
-    starts = dict.fromkeys(["", os.path.normpath(settings.workdir).strip(".")])
-    found = {path for start in starts for glob in settings.prepare.copy for path in search.glob(f"{start}/{glob}")}
-    if patterns := documents.read_text(f"{repo.path}/.worktreeinclude"):
-        found.update(search.included(repo, patterns))
-    if len(found) > MAX_FILES:
-        raise CrewdError(f"more than {MAX_FILES:,} files match prepare.copy and .worktreeinclude", "narrow them")
-    plain = [
-        path for path in sorted(found) if not any(_blocks(f"{tree}/{up}") for up in folders.ancestors([path]) if up)
-    ]
-    return status.ignored_among(admin, tree, status.ignored_among(repo.common, repo.path, plain))
+    origin = source.find(repo, settings)
+    if origin is None:
+        return Selection()
+    if admin == repo.common:
+        tree, admin = origin
+    search = Search(origin, settings)
+    found, left_out = search.files(), search.left_out
+    blocked = {folder for folder in folders.ancestors(found) if folder and _blocks(f"{tree}/{folder}")}
+    reachable = [path for path in found if not folders.is_under(os.path.dirname(path), blocked)]
+    files = status.ignored_among(admin, tree, status.ignored_among(origin.git_dir, origin.tree, reachable))
+    for path in sorted(set(found) - set(files)):
+        if folders.is_under(os.path.dirname(path), blocked):
+            left_out.append(f"{path} (its folder is a link or another checkout in this worktree)")
+        elif not os.path.lexists(f"{tree}/{path}") and not _is_tracked(origin, path):
+            left_out.append(f"{path} (git does not ignore it in both checkouts, so it could get committed)")
+    links, unusable, selected = {}, {}, set(files)
+    for path in files:
+        file = f"{origin.tree}/{path}"
+        if not os.path.islink(file):
+            continue
+        if not os.path.exists(file):
+            unusable[path] = "it is a link that leads nowhere"
+        elif os.path.isdir(file) and os.path.basename(path) in folders.LINKABLE_DEPENDENCIES:
+            unusable[path] = "it is a link to a dependency folder"
+        else:
+            links[path] = _link_target(origin.tree, tree, path, selected)
+    left_out += (f"{path} ({why})" for path, why in unusable.items())
+    return Selection(origin.tree, [path for path in files if path not in unusable], links, left_out)
 
 
 def _blocks(folder: str) -> bool:
     return os.path.islink(folder) or os.path.lexists(f"{folder}/.git")
 
 
-class _Search:
-    """Finds regular files, never through a link, and never in a dependency folder or another checkout."""
+def _is_tracked(origin: source.Source, path: str) -> bool:
+    return bool(status.tracked(origin.git_dir, origin.tree, f":(literal){path}"))
 
-    def __init__(self, top: str, settings: RepoSettings) -> None:
-        self._top = top
-        self._roots = set(settings.roots())
-        self._listings: dict[str, folders.Listing] = {}
 
-    def _list(self, folder: str) -> folders.Listing:
-        if folder not in self._listings:
-            path = os.path.join(self._top, folder).rstrip("/")
-            try:
-                names = {} if path in self._roots and folder else folders.listing(path)
-                barred = folder and (folders.is_repo(names) or folders.cache_parts(path, names))
-            except OSError:
-                names, barred = {}, True
-            hidden = (".git", "node_modules", folders.SIDE_FOLDER)
-            self._listings[folder] = {} if barred else {name: e for name, e in names.items() if name not in hidden}
-        return self._listings[folder]
+def _link_target(source_top: str, tree: str, path: str, selected: set[str]) -> str:
+    """The worktree's own copy of the target if it has one, and otherwise the very file that the link leads to now."""
+    folder = os.path.dirname(f"{source_top}/{path}")
+    target = os.path.normpath(os.path.join(folder, os.readlink(f"{source_top}/{path}")))
+    if paths.within(target, source_top):
+        inside = os.path.relpath(target, source_top)
+        if inside in selected or os.path.exists(f"{tree}/{inside}"):
+            return os.path.relpath(target, folder)
+    return target
 
-    def glob(self, pattern: str) -> Iterator[str]:
-        pending = [("", [part for part in pattern.split("/") if part not in ("", ".")] or ["/"])]
-        for folder, (part, *rest) in pending:
-            if part == "**":
-                pending.append((folder, rest or ["*"]))
-            names = self._list(folder)
-            for name in fnmatch.filter(names, part):
-                path = os.path.join(folder, name)
-                if names[name].is_dir(follow_symlinks=False) and (rest or part == "**"):
-                    pending.append((path, ["**", *rest] if part == "**" else rest))
-                elif not rest and names[name].is_file(follow_symlinks=False):
-                    yield path
 
-    def included(self, repo: Repo, patterns: str) -> Iterator[str]:
-        import pathspec  # slow to import, and few repos need it
+def not_copied(repo: Repo, settings: RepoSettings) -> list[str]:
+    """Ignored files that look like settings, and that a new worktree would lack."""
+    origin = source.find(repo, settings)
+    if origin is None:
+        return []
+    search = Search(origin, settings)
+    copied = set(search.files())
+    return [
+        path
+        for path in search.ignored()
+        if _LOOKS_LIKE_SETTINGS.fullmatch(os.path.basename(path))
+        and path not in copied
+        and not path.startswith(".claude/")
+        and os.path.isfile(f"{origin.tree}/{path}")
+    ]
 
+
+def copy(selection: Selection, tree: str) -> tuple[list[str], list[str]]:
+    """Returns the files that were copied, and those that could not be. One that is already there is left alone."""
+    copied, left_out = [], []
+    for path in selection.files:
         try:
-            spec = pathspec.GitIgnoreSpec.from_lines(patterns.splitlines())
-        except ValueError as error:
-            raise CrewdError(f"{repo.path}/.worktreeinclude: {error}") from None
-        listed = git(repo.common, "ls-files", "-zoi", "--exclude-standard", "--directory", tree=repo.path)
-        pending = [path.rstrip("/") for path in fields(listed)]
-        for path in pending:
-            folder, name = os.path.split(path)
-            reachable = all(
-                os.path.basename(up) in self._list(os.path.dirname(up)) for up in folders.ancestors([path]) if up
-            )
-            entry = self._list(folder).get(name) if reachable else None
-            if entry and entry.is_dir(follow_symlinks=False):
-                pending += (f"{path}/{child}" for child in self._list(path))
-            elif entry and entry.is_file(follow_symlinks=False) and spec.match_file(path):
-                yield path
+            _copy_one(selection, tree, path)
+            copied.append(path)
+        except OSError as error:
+            if error.errno in (errno.ELOOP, errno.ENOTDIR):
+                left_out.append(f"{path} (a link or a file is where its folder should be)")
+            elif error.errno not in (errno.EEXIST, errno.ENOENT):
+                left_out.append(f"{path} ({error.strerror})")
+    return copied, left_out
 
 
-def copy(source_top: str, target_top: str, files: list[str]) -> list[str]:
-    """Returns the files that were copied. One that is already there is left alone."""
-    copied = []
-    for path in files:
-        *parents, name = path.split("/")
-        with contextlib.ExitStack() as stack:
-            try:
-                source_folder, target_folder = _open(stack, source_top), _open(stack, target_top)
-                for parent in parents:
-                    source_folder = _open(stack, parent, source_folder)
-                    with contextlib.suppress(FileExistsError):
-                        os.mkdir(parent, stat.S_IMODE(os.fstat(source_folder).st_mode) | 0o700, dir_fd=target_folder)
-                    target_folder = _open(stack, parent, target_folder)
-                source = _open(stack, name, source_folder, os.O_NONBLOCK)
-                system.create_whole(target_folder, name, source, stat.S_IMODE(os.fstat(source).st_mode) & 0o777)
-                copied.append(path)
-            except OSError as error:
-                if error.errno not in (*_SOMETHING_IN_THE_WAY, errno.ENOENT):
-                    raise CrewdError(f"cannot copy {path}: {error.strerror}") from None
-    return copied
+def _copy_one(selection: Selection, tree: str, path: str) -> None:
+    """Folder by folder, so that a link put in the way at any moment is not followed."""
+    *parents, name = path.split("/")
+    with contextlib.ExitStack() as stack:
+        source_folder, target_folder = _open(stack, selection.source), _open(stack, tree)
+        for parent in parents:
+            source_folder = _open(stack, parent, source_folder)
+            with contextlib.suppress(FileExistsError):
+                os.mkdir(parent, stat.S_IMODE(os.fstat(source_folder).st_mode) | 0o700, dir_fd=target_folder)
+            target_folder = _open(stack, parent, target_folder)
+        if path in selection.links:
+            os.symlink(selection.links[path], name, dir_fd=target_folder)
+        elif stat.S_ISREG(mode := os.lstat(name, dir_fd=source_folder).st_mode):
+            system.create_whole(target_folder, name, _open(stack, name, source_folder, os.O_NONBLOCK), mode & 0o777)
+        else:  # a password manager serves `.env` through a named pipe
+            os.symlink(f"{selection.source}/{path}", name, dir_fd=target_folder)
 
 
 def _open(stack: contextlib.ExitStack, name: str, folder: int | None = None, kind: int = os.O_DIRECTORY) -> int:
     descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | kind, dir_fd=folder)
     stack.callback(os.close, descriptor)
     return descriptor
+
+
+def linked_files(selection: Selection) -> list[str]:
+    """The files outside the worktree that its links lead to. A hook may read them, as it could a copy."""
+    return [target for target in selection.links.values() if os.path.isabs(target) and os.path.isfile(target)]

@@ -8,11 +8,17 @@ from msgspec import Struct
 
 from crewd.config.schema import Defaults, RepoSettings
 from crewd.files import documents, paths
+from crewd.git import locate, status
+from crewd.git.command import git
+from crewd.git.status import Tracked
 from crewd.messages import text
 from crewd.messages.errors import CrewdError
+from crewd.model import Repo
+from crewd.prepare import detect, source
+from crewd.prepare.detect import Install
 
 COMMITTED_FILE = ".groundcrew/config.json"
-Layer = Literal["host", "committed", "repo", "defaults", "warm_after"]
+Layer = Literal["host", "committed", "repo", "defaults", "detected", "warm_after"]
 
 
 class Step(Struct, frozen=True):
@@ -25,6 +31,11 @@ class Plan(Struct, frozen=True):
     host: Step | None
     hook: Step | None
     after: Step | None
+    workdir: str = ""
+    """`cwd`, from the top of the checkout."""
+    installs: list[Install] = []
+    """What a detected hook is made of."""
+    left_out: list[str] = []
 
     @property
     def steps(self) -> list[Step]:
@@ -38,26 +49,59 @@ def reason_to_skip(settings: RepoSettings, branch: str | None, task_opted_out: b
     return next((f"its branch matches {glob} in prepare.skip_branches" for glob in globs), "")
 
 
-def plan(tree: str, settings: RepoSettings, defaults: Defaults) -> Plan:
+def plan(tree: str, settings: RepoSettings, defaults: Defaults, tracked: list[Tracked] | None = None) -> Plan:
+    """`tracked` saves reading the index again."""
     cwd = os.path.realpath(os.path.join(tree, settings.workdir))
     if not os.path.isdir(cwd) or not paths.within(cwd, tree):
         raise CrewdError(f"workdir {settings.workdir} is not a folder in {tree}", "correct workdir in the settings")
+    workdir = cwd.removeprefix(tree).lstrip("/")
+    if tracked is None:
+        git_dir = locate.git_dir_of(tree)
+        tracked = status.tracked(git_dir, tree) if git_dir and git_dir != tree else []
 
     def step(layer: Layer, command: str) -> Step | None:
         return Step(layer, command) if command.strip() else None
 
     configured = step("defaults" if settings.hooks == defaults.hooks else "repo", settings.hooks.prepare_worktree)
-    hook = step("committed", committed_hook(os.path.join(cwd, COMMITTED_FILE))) or configured
+    hook = step("committed", _committed(tree, os.path.join(workdir, COMMITTED_FILE), tracked)) or configured
+    installs: list[Install] = []
+    left_out: list[str] = []
+    if not hook and settings.prepare.detect:
+        installs, left_out = detect.detect(tree, workdir, tracked)
+        hook = step("detected", detect.shell_line(workdir, [(one, one.manager.install) for one in installs]))
     host = step("host", settings.unsandboxed_hooks.prepare_worktree)
     if host and settings.runner == "sdx":
         raise CrewdError("the sdx runner rejects unsandboxed_hooks", "remove the host hook, or choose another runner")
-    return Plan(cwd, host, hook, step("warm_after", settings.prepare.warm_after if settings.prepare.warm else ""))
+    after = step("warm_after", settings.prepare.warm_after if is_warm(settings, hook) else "")
+    return Plan(cwd, host, hook, after, workdir, installs, left_out)
+
+
+def is_warm(settings: RepoSettings, hook: Step | None) -> bool:
+    if settings.prepare.warm is None:
+        return hook is not None and hook.layer == "detected"
+    return settings.prepare.warm
+
+
+def hook_of(repo: Repo, settings: RepoSettings, defaults: Defaults) -> Step | None:
+    """The hook that a worktree like the main checkout would get."""
+    origin = source.find(repo, settings)
+    return plan(origin.tree if origin else repo.common, settings, defaults).hook
+
+
+def _committed(tree: str, path: str, tracked: list[Tracked]) -> str:
+    file = f"{tree}/{path}"
+    sparse = next((entry for entry in tracked if entry.path == path and entry.skipped), None)
+    if sparse and not os.path.lexists(file) and (git_dir := locate.git_dir_of(tree)):
+        return _hook_in(os.fsencode(git(git_dir, "cat-file", "blob", sparse.oid)), file)
+    return committed_hook(file)
 
 
 def committed_hook(file: str) -> str:
     content = documents.read_bytes(file)
-    if content is None:
-        return ""
+    return "" if content is None else _hook_in(content, file)
+
+
+def _hook_in(content: bytes, file: str) -> str:
     config = documents.parse_json(content, file)
     if not isinstance(config, dict):
         raise CrewdError(f"{file} must hold a JSON object")

@@ -6,18 +6,25 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
+from crewd.collect import receipt, spared
 from crewd.config.schema import Defaults
+from crewd.files import paths
 from crewd.git import base, provenance, registry, status
 from crewd.git.reader import reading
+from crewd.git.status import Tracked
 from crewd.messages import text
 from crewd.messages.errors import CrewdError
-from crewd.model import PrepareState, hook_variables
-from crewd.prepare import env_files, environment, staleness
-from crewd.prepare.execute import Site, execute, hide_secrets
-from crewd.prepare.plan import Plan, Step, plan
+from crewd.model import PrepareState, Worktree, hook_variables
+from crewd.prepare import dependency_links, env_files, staleness, step, submodules, withheld
+from crewd.prepare.env_files import Selection
+from crewd.prepare.execute import Site, hide_secrets
+from crewd.prepare.plan import Plan, Step, is_warm, plan
 from crewd.prepare.recipe import recipe
 from crewd.prepare.relocate import Unusable
 from crewd.prepare.stock import Stock
+
+_FROM_SPARE = "from a warm spare"
+_MOST_NAMED = 20
 
 
 class Outcome(Struct, frozen=True):
@@ -32,88 +39,147 @@ class _Held(Exception):
     pass
 
 
-class Preparation(Struct):
-    site: Site
-    defaults: Defaults
-    id: str
-    skip: Callable[[str | None], str]
-    """Why no command is to run on this branch, if so."""
-    released: str
-    stock: Stock | None
-    admit: Callable[[str | None], int]
-    """Called with the branch once the code is known to be the user's own. Returns the worktree's port."""
-    slot: Callable[[], contextlib.AbstractContextManager[object]]
-    """A place in the bounded pool, held while a command runs."""
-    _head: str | None = None
-    _branch: str | None = None
-    _copied: tuple[str, ...] = ()
+class Preparation:
+    def __init__(
+        self,
+        site: Site,
+        defaults: Defaults,
+        id: str,
+        skip: Callable[[str | None], str],
+        released: str,
+        stock: Stock | None,
+        admit: Callable[[str | None], int],
+        slot: Callable[[], contextlib.AbstractContextManager[object]],
+    ) -> None:
+        """`skip` says why no command is to run on a branch, if so. `admit` is called with the branch once the code is
+        known to be the user's own, and returns the worktree's port. `slot` is held while a command runs.
+        """
+        self._site, self._defaults, self._id, self._released, self._stock = site, defaults, id, released, stock
+        self._skip, self._admit, self._slot = skip, admit, slot
+        self._aside = paths.state("withheld", id)
+        self._vetted: str | None = None
+        self._selection = Selection()
+        self._copied: list[str] = []
+        self._left_out: list[str] = []
+        self._handed_over: list[str] = []
+        self._remarks: list[str] = []
+        self._failures: list[str] = []
 
     def run(self) -> Outcome:
-        began = time.monotonic()
+        began, log = time.monotonic(), self._site.log
+        state: PrepareState
         try:
-            outcome = self._run()
+            state = self._run()
         except _Held as held:
-            outcome = Outcome("held", str(held), self._copied)
+            state, self._failures = "held", [str(held)]
         except (CrewdError, OSError) as error:
-            outcome = Outcome("failed", str(error), self._copied)
-        detail = f": {outcome.detail}" if outcome.detail else ""
-        self.site.log.note(f"{outcome.state} after {text.span(time.monotonic() - began)}{detail}")
-        self.site.log.close()
-        return outcome
+            state, self._failures = "failed", [str(error)]
+        for line in self._left_out[:_MOST_NAMED]:
+            log.note(f"left out {line}")
+        if len(self._left_out) > _MOST_NAMED:
+            log.note(f"left out {len(self._left_out) - _MOST_NAMED} more")
+        detail = "; ".join(dict.fromkeys(self._failures or self._remarks))
+        log.note(f"{state} after {text.span(time.monotonic() - began)}{detail and ': '}{detail}")
+        log.close()
+        return Outcome(state, detail, tuple(self._copied), tuple(self._left_out[:_MOST_NAMED]))
 
-    def _vet(self) -> None:
+    def _vet(self) -> Worktree:
         """Repeated before each step, since an agent may check out a pull request at any moment."""
-        site = self.site
+        site = self._site
         with reading(site.repo) as reader:
-            self._branch, head = registry.head_of(site.admin, reader)
-            if head is None or head == self._head:
-                return
+            worktree = registry.read(site.admin, reader)
+            if worktree is None:
+                raise CrewdError("the worktree has been removed")
+            if worktree.head in (None, self._vetted):
+                return worktree
             found = base.find(site.repo, reader, site.settings.base)
-        if foreign := provenance.foreign_commits(site.repo, found, head, self.released):
+        assert worktree.head
+        if foreign := provenance.foreign_commits(site.repo, found, worktree.head, self._released):
             raise _Held(f"{text.count(len(foreign), 'commit')} neither on the repo's own remote nor made in this clone")
-        self._head = head
+        self._vetted = worktree.head
+        return worktree
 
-    def _run(self) -> Outcome:
-        site = self.site
-        files = env_files.wanted(site.repo, site.settings, site.tree, site.admin)
-        self._vet()
-        port = self.admit(self._branch)
-        self._copied = tuple(env_files.copy(site.repo.path, site.tree, files))
-        if self._copied:
-            site.log.note(f"copied {text.some(self._copied, 20)}")
-        if skip := self.skip(self._branch):
-            return Outcome("skipped", f"prepareWorktree skipped: {skip}", self._copied)
-        steps = plan(site.tree, site.settings, self.defaults)
-        if not steps.steps:
-            return Outcome("ready", "no hook is set", self._copied)
-        env = environment.for_hook(site.settings)
-        hide_secrets(site, env, files)
-        variables = hook_variables(site.repo.path, site.tree, self._branch, self.id, port)
-        index, tracked = staleness.index_version(site.admin), status.tracked(site.admin, site.tree)
-        failures: list[str] = []
-        detail = ""
-        for step in steps.steps:
-            if step is steps.hook and self.stock and (detail := self._try_spare(step, env, files)) == _FROM_SPARE:
-                continue
-            if step is not steps.after or not failures:
-                failures += filter(None, [self._execute(steps, step, env | variables)])
-        if not failures:
-            staleness.stamp(site.admin, tracked, index)
-        return Outcome("failed" if failures else "ready", "; ".join(failures) or detail, self._copied)
-
-    def _execute(self, steps: Plan, step: Step, env: dict[str, str]) -> str | None:
-        with self.slot():
-            self._vet()
-            return execute(self.site, step, steps.cwd, env)
-
-    def _try_spare(self, hook: Step, env: dict[str, str], files: list[str]) -> str:
-        assert self.stock
+    def _run(self) -> PrepareState:
+        site = self._site
+        self._selection = env_files.select(site.repo, site.settings, site.tree, site.admin)
+        worktree = self._vet()
+        port = self._admit(worktree.branch)
+        before = receipt.before(worktree)
+        self._copy()
+        copied_at = time.time_ns()
+        steps = None
         try:
-            self.stock.hand_over(self.site, recipe(self.site, hook, env, files), self._head, files)
+            if skip := self._skip(worktree.branch):
+                self._remarks.append(f"prepareWorktree skipped: {skip}")
+                return "skipped"
+            index, tracked = staleness.index_version(site.admin), status.tracked(site.admin, site.tree)
+            steps = plan(site.tree, site.settings, self._defaults, tracked)
+            if not steps.steps:
+                self._remarks.append("no lockfile was detected" if site.settings.prepare.detect else "no hook is set")
+                return "ready"
+            self._left_out += steps.left_out
+            spared.set_aside(worktree)
+            self._install(steps, tracked, hook_variables(site.repo.path, site.tree, worktree.branch, self._id, port))
+            if not self._failures:
+                staleness.stamp(site.admin, tracked, index)
+            return "failed" if self._failures else "ready"
+        except BaseException as error:
+            self._failures.append(str(error))
+            raise
+        finally:
+            commands = [one.command for one in steps.steps] if steps else []
+            receipt.write(
+                worktree,
+                before,
+                commands=commands,
+                workdir=site.settings.workdir,
+                copied=self._copied,
+                copied_at=copied_at,
+                handed_over=self._handed_over,
+            )
+            self._left_out += spared.reapply(worktree, installed=bool(commands) and not self._failures)
+
+    def _copy(self) -> None:
+        site = self._site
+        withheld.put_back(self._selection, site.tree, self._aside)  # the daemon may have died during a hook
+        self._copied, failed = env_files.copy(self._selection, site.tree)
+        self._left_out += self._selection.left_out + failed
+        if self._copied:
+            site.log.note(f"copied {text.some(self._copied, _MOST_NAMED)}")
+
+    def _install(self, steps: Plan, tracked: list[Tracked], own_variables: dict[str, str]) -> None:
+        site = self._site
+        env = step.variables(site, steps.cwd)
+        hide_secrets(site, env, self._selection.files)
+        if site.settings.prepare.submodules and (source := self._selection.source):
+            self._left_out += submodules.check_out(source, site.tree, site.admin, tracked, online=True)
+        with dependency_links.removed(site, steps.workdir, tracked):
+            self._execute(steps, steps.host, env | own_variables)
+            self._execute(steps, self._try_spare(steps, env, tracked), env | own_variables)
+            if not self._failures:
+                self._execute(steps, steps.after, env | own_variables)
+        self._left_out += withheld.put_back(self._selection, site.tree, self._aside)
+
+    def _execute(self, steps: Plan, command: Step | None, env: dict[str, str]) -> None:
+        if command is None:
+            return
+        with self._slot():
+            self._vet()
+            result = step.run(self._site, command, steps.cwd, env, self._selection, self._aside)
+        if result.failure:
+            self._failures += [result.failure, *result.notes]
+        self._remarks += result.notes
+
+    def _try_spare(self, steps: Plan, env: dict[str, str], tracked: list[Tracked]) -> Step | None:
+        """Returns what is left to run of the hook."""
+        site, files = self._site, self._selection.files
+        if not (self._stock and steps.hook and is_warm(site.settings, steps.hook)):
+            return steps.hook
+        try:
+            self._stock.hand_over(site, recipe(site, steps.hook, env, files), self._vetted, files)
         except Unusable as why:
-            self.site.log.note(f"no spare was used: {why}")
-            return f"no spare was used: {why}"
-        return _FROM_SPARE
-
-
-_FROM_SPARE = "from a warm spare"
+            site.log.note(f"no spare was used: {why}")
+            self._remarks.append(f"no spare was used: {why}")
+            return steps.hook
+        self._remarks.append(_FROM_SPARE)
+        return None

@@ -17,8 +17,8 @@ from crewd.git.command import fields, git
 from crewd.messages import text
 from crewd.messages.errors import CrewdError
 from crewd.model import Repo, hook_variables
-from crewd.prepare import env_files, environment, relocate
-from crewd.prepare.execute import Site, execute, hide_secrets
+from crewd.prepare import env_files, relocate, step
+from crewd.prepare.execute import Site, hide_secrets
 from crewd.prepare.plan import plan
 from crewd.prepare.recipe import Recipe, digest_files, recipe
 from crewd.prepare.relocate import Baked, Marks, Unusable
@@ -74,9 +74,9 @@ class Checkout:
             raise Unusable("there is no hook to run")
         if used := _OWN_VARIABLES.search(self._plan.hook.command):
             raise Unusable(f"the hook uses {used[0]}", "move that part to prepare.warm_after")
-        self._files = env_files.wanted(site.repo, site.settings, site.tree, site.admin)
-        env_files.copy(site.repo.path, site.tree, self._files)
-        self._env = environment.for_hook(site.settings)
+        self._selection = env_files.select(site.repo, site.settings, site.tree, site.admin)
+        self._files = env_files.copy(self._selection, site.tree)[0]
+        self._env = step.variables(site, self._plan.cwd)
         self._recipe = recipe(site, self._plan.hook, self._env, self._files)
         return self._recipe
 
@@ -98,10 +98,12 @@ class Checkout:
         hide_secrets(site, self._env, self._files)
         trace = Path(self.folder, "git-trace")
         trace.touch()
-        sandbox = structs.replace(site.settings.sandbox, write=(*site.settings.sandbox.write, str(trace)))
-        traced = structs.replace(site, settings=structs.replace(site.settings, sandbox=sandbox))
+        traced = step.granting(site, write=(str(trace),))
         env = self._env | hook_variables(site.repo.path, site.tree, marks.branch, marks.id, marks.port)
-        failure = execute(traced, self._plan.hook, self._plan.cwd, env | {"GIT_TRACE": str(trace)})
+        env["GIT_TRACE"] = str(trace)
+        failure = step.run(
+            traced, self._plan.hook, self._plan.cwd, env, self._selection, f"{self.folder}/aside"
+        ).failure
         site.log.close()
         if failure:
             raise Unusable(failure, f"see `crewctl logs {site.repo.path}`")
