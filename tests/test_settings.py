@@ -1,5 +1,6 @@
 """Settings: their errors, their reloading, and the commands that write them."""
 
+import os
 import tomllib
 
 import pytest
@@ -95,3 +96,12 @@ def test_accents_survive_a_locale_that_is_not_utf8(lab):
     lab.start('hooks.prepare_worktree = "echo déjà > hook.out"')
     lab.ctl("wait", tree := lab.create())
     assert read(tree / "hook.out") == "déjà\n"
+
+
+def test_an_added_repos_grants_join_those_in_the_settings(lab, monkeypatch):
+    monkeypatch.setattr(os, "environ", lab.env)
+    lab.configure('sandbox.hosts = ["entry.invalid"]', defaults=['sandbox.read = ["/default"]'])
+    granted = 'sandbox = {hosts = ["added.invalid"], read = ["/added"]}'
+    write(lab.crewd_home / "repos.d/repo.toml", f'path = "{lab.repo}"\n{granted}\n')
+    [repo] = load.load().settings.repos
+    assert (repo.sandbox.hosts, repo.sandbox.read) == (("entry.invalid", "added.invalid"), ("/default", "/added"))

@@ -11,6 +11,9 @@ from crewd.config.schema import RepoSettings
 from crewd.files import documents, paths
 from crewd.messages.errors import UsageError
 
+GRANTS = "hosts", "read", "write"
+"""The `sandbox` lists that a file here adds to. Its other keys replace the defaults."""
+
 
 class Added(Struct):
     file: str
@@ -24,6 +27,10 @@ class Added(Struct):
     @property
     def path(self) -> str:
         return paths.real(os.path.expanduser(str(self.table["path"])))
+
+    def without_grants(self) -> tables.Table:
+        sandbox = {key: value for key, value in self.table.get("sandbox", {}).items() if key not in GRANTS}
+        return self.table | {"sandbox": sandbox}
 
 
 def files() -> list[str]:

@@ -46,7 +46,7 @@ def load(
     defaults = tables.merged(table["defaults"], _from_environment(), {} if named else flags)
 
     from_files = added.read_all()
-    entries = {item.path: item.table for item in from_files if item.watch}
+    entries = {item.path: item.without_grants() for item in from_files if item.watch}
     for path, entry in _with_paths(own_entries, settings.project_dir, file):
         entries[path] = tables.merged(entries.get(path, {}), entry)
     for path in named:
@@ -55,19 +55,35 @@ def load(
     found = {*setup.repos, *discovered} if settings.discover else set()
     found -= entries.keys() | {item.path for item in from_files if item.removed}
     found = set(filter(still_exists, found))
-    entries |= {path: {"build_secrets": []} for path in sorted(found)}
 
-    repos = tuple(
-        tables.convert(tables.merged(defaults, entry, {"path": path}), RepoSettings, file)
-        for path, entry in entries.items()
-    )
+    grants = {item.path: item.table.get("sandbox", {}) for item in from_files if item.watch}
+    repos = []
+    for path, entry in entries.items():
+        table = tables.merged(defaults, entry, {"path": path})
+        repos.append(_with_grants(tables.convert(table, RepoSettings, file), grants.get(path, {})))
+    typed_defaults = tables.convert(defaults, Defaults, file)
+    repos += (_without_secrets(path, typed_defaults) for path in sorted(found))
     return Config(
-        structs.replace(settings, defaults=tables.convert(defaults, Defaults, file), repos=repos),
+        structs.replace(settings, defaults=typed_defaults, repos=tuple(repos)),
         {item.path: item.trusted_hooks for item in from_files},
         gc_enabled=os.environ.get("WORKTREE_GC") != "0",
         prepare_enabled=os.environ.get("WORKTREE_BOOTSTRAP") != "0",
         discovered=frozenset(found),
     )
+
+
+def _with_grants(settings: RepoSettings, granted: tables.Table) -> RepoSettings:
+    """`crewctl add --host` is the fix for a refusal, so it must neither lose to other lists nor replace them."""
+    joined = {
+        key: tuple(dict.fromkeys([*getattr(settings.sandbox, key), *granted.get(key, ())])) for key in added.GRANTS
+    }
+    return structs.replace(settings, sandbox=structs.replace(settings.sandbox, **joined))
+
+
+def _without_secrets(path: str, defaults: Defaults) -> RepoSettings:
+    """For a repo that the user never named. The secrets are barred too, since `prepare.env` could let them in."""
+    barred = (*defaults.pre_launch_env, *defaults.build_secrets, *filter(text.SECRET_NAME.search, defaults.prepare.env))
+    return structs.replace(RepoSettings(path=path, **structs.asdict(defaults)), build_secrets=(), pre_launch_env=barred)
 
 
 def still_exists(repo: str) -> bool:
