@@ -38,6 +38,7 @@ def test_every_setting_is_documented_with_its_default():
 
 def test_every_command_and_option_is_documented():
     documented = {usage.split()[0]: usage for usage in rows("commands.md", "crewctl")}
+    documented["add"] += " ".join(rows("commands.md", "Options of `add`"))
     [commands] = [action for action in arguments.parser()._actions if isinstance(action, argparse._SubParsersAction)]
     assert set(documented) == set(commands.choices) - {"gc"}
     for name, usage in documented.items():

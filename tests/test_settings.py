@@ -57,14 +57,12 @@ def test_edits_take_effect_and_a_broken_one_keeps_the_last_good(lab):
 
 
 def test_add_works_before_the_daemon_and_suggests_a_hook(lab):
-    lab.publish({"uv.lock": "", "src/a": ""})
+    lab.publish({"uv.lock": "", "pyproject.toml": "", "src/a": ""})
     first, second = lab.repo, lab.new_repo("second é")
     said = lab.ctl("add", first / "src", lab.create(), "--root", "trees", cwd=lab.home).stdout
-    assert "--prepare 'uv sync --frozen'" in said and "crewd is not running" in said
+    assert "--detect` makes it `uv sync --frozen`" in said and "crewd is not running" in said
     written = [tomllib.loads(read(file)) for file in sorted(lab.crewd_home.glob("repos.d/*.toml"))]
-    assert written == [
-        {"version": 1, "path": str(repo), "worktree_roots": [f"{lab.home}/trees"]} for repo in (first, second)
-    ]
+    assert written == [{"version": 1, "path": str(repo), "worktree_roots": ["trees"]} for repo in (first, second)]
     assert lab.ctl("add", lab.home, check=False).returncode == 2
 
 

@@ -1,36 +1,20 @@
 """What people see."""
 
 import os
-import pty
-import select
+import re
 import shutil
 
 import pytest
 from rich.cells import cell_len
 
 from tests.lab import eventually, write
+from tests.terminal import Terminal
 
 
-def on_a_terminal(lab, *argv, until=None, **env):
-    controller, terminal = pty.openpty()
-    child = lab.spawn(
-        "crewctl", *argv, stdin=terminal, stdout=terminal, stderr=terminal, env=lab.env | {"TERM": "xterm"} | env
-    )
-    seen = bytearray()
-
-    def done():
-        ended = child.poll() is not None
-        while select.select([controller], [], [], 0)[0]:
-            seen.extend(os.read(controller, 65536))
-        return until(seen.decode()) if until else ended
-
-    try:
-        eventually(done)
-    finally:
-        child.terminate()
-        os.close(controller)
-        os.close(terminal)
-    return seen.decode()
+def on_a_terminal(lab, *argv, **env):
+    with Terminal(lab, *argv, **env) as terminal:
+        terminal.exit_code()
+        return terminal.output()
 
 
 def test_status_says_what_happens_next_in_80_plain_columns(lab):
@@ -39,6 +23,7 @@ def test_status_says_what_happens_next_in_80_plain_columns(lab):
     for name in "abc":
         write(dirty / name)
     lab.commit(lab.create("open"), {"a": "1\n"})
+    lab.git("push", "-q", "origin", "open")
     lab.start("gc.auto = true", 'gc.activity_window = "12m"')
     shown = lab.ctl("status").stdout
     for words in (
@@ -53,28 +38,55 @@ def test_status_says_what_happens_next_in_80_plain_columns(lab):
     assert "\x1b" not in on_a_terminal(lab, "status", NO_COLOR="1")
 
 
-def test_status_watch_stays_live(lab):
+def test_status_shows_unsaved_work_and_sizes_and_tells_detached_worktrees_apart(lab):
+    write(lab.create("begun") / "plan", os.urandom(300_000))
+    lab.commit(lab.create("local"), {"a": "1\n"})
+    for folder in "ab12", "cd34":
+        lab.git("worktree", "add", "-q", "--detach", lab.home / folder / "repo")
     lab.start()
-
-    def saw_the_new_worktree(seen):
-        if "no worktrees" in seen and not (lab.repo / ".claude").exists():
-            lab.create("arrival")
-        return "arrival" in seen
-
-    assert "1 worktree" in on_a_terminal(
-        lab, "status", "--watch", until=lambda s: saw_the_new_worktree(s) and "1 worktree" in s
+    eventually(lambda: all(tree["size"] is not None for tree in lab.json("status")["worktrees"]))
+    shown = lab.ctl("status", "--refresh").stdout
+    assert re.search(r"begun .* empty +3\d\d kB .* 1 uncommitted\n", shown) and re.search(
+        "local .* 1 unpushed\n", shown
     )
+    assert "ab12/repo" in shown and lab.json("why", "cd34/repo")["path"] == str(lab.home / "cd34/repo")
+
+
+def test_status_shows_a_stale_install_and_its_advice_works(lab):
+    lab.publish({"package-lock.json": "1\n"})
+    lab.start('hooks.prepare_worktree = "cp package-lock.json installed.out"')
+    lab.prepared(tree := lab.create("with-space", root=lab.repo / ".claude/worktrees/a b"))
+    lab.publish({"package-lock.json": "2\n"})
+    lab.git("merge", "-q", "main", cwd=tree)
+    shown = lab.ctl("status", "--refresh").stdout
+    assert re.search("with-space +stale", shown) and "package-lock.json changed" in shown
+    lab.sh(re.search("`(crewctl wait .*)`", shown)[1])
+    assert (tree / "installed.out").read_text() == "2\n"
 
 
 def test_wait_shows_the_hooks_progress(lab):
     lab.start(f'hooks.prepare_worktree = "echo step $((6*7)); while ! test -e {lab.top}/go; do sleep 0.05; done"')
+    with Terminal(lab, "wait", lab.create()) as terminal:
+        terminal.until("step 42")
+        write(lab.top / "go")
+        assert terminal.exit_code() == 0 and ": ready" in terminal.output()
 
-    def finished(seen):
-        if "step 42" in seen:
-            write(lab.top / "go")
-        return ": ready" in seen
 
-    assert "step 42" in on_a_terminal(lab, "wait", lab.create(), until=finished)
+def test_wait_gives_its_command_the_worktrees_variables(lab):
+    lab.start()
+    tree = lab.create()
+    said = lab.ctl("wait", "--", "sh", "-c", "echo $CREWD_WORKTREE $CREWD_BRANCH $CREWD_PORT", cwd=tree).stdout
+    assert said.split() == [str(tree), "w", str(lab.status(tree)["port"])]
+
+
+def test_logs_fit_a_terminal_and_keep_to_one_line_an_event_in_a_pipe(lab):
+    lab.landed("a-branch-with-quite-a-long-name")
+    lab.start()
+    lab.gc()
+    lab.stop()
+    shown = on_a_terminal(lab, "logs")
+    assert "~/dev/repo/.claude/worktrees/a-branch" in shown and max(map(cell_len, shown.splitlines())) <= 80
+    assert len(lab.ctl("logs").stdout.splitlines()) == len(lab.ctl("logs", "--json").stdout.splitlines())
 
 
 def test_force_gc_and_why_explain_themselves(lab):
@@ -104,10 +116,11 @@ def test_completions(lab, need, shell, script):
 
 def test_the_hot_path_imports_nothing_heavy(lab):
     lab.start()
-    for argv in ["status", "--json"], ["hook", "claude"]:
+    heavy = {"argparse", "msgspec", "rich", "textual", "pygit2", "psutil", "socket", "typing"}
+    for argv in ["status", "--json"], ["status"], ["wait", lab.create()], ["wait", "--", "true"], ["hook", "claude"]:
         imports = lab.ctl(*argv, stdin="{}", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
         names = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
-        assert "crewd.ctl.client" in names and not names & {"argparse", "msgspec", "rich", "pygit2", "psutil", "socket"}
+        assert "crewd.ctl.client" in names and not names & heavy
 
 
 def test_a_branch_name_stands_for_its_worktree(lab):

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+from collections.abc import Sequence
 
 from crewd import __version__
 from crewd.config.runner_names import RUNNER_NAMES
@@ -14,15 +15,28 @@ examples:
   crewctl add . --prepare 'npm ci'   watch one repo
   crewctl status                     every worktree, and what happens to it next
   crewctl wait -- codex              start an agent once its worktree is ready
+  crewctl done                       put this worktree in the trash now
+  crewctl clean                      clear all the finished and idle ones
   crewctl restore PATH               undo a collection
 """
 _HOOKED_AGENTS = ("claude", "codex", "gemini", "copilot", "opencode")
+_LIST_OPTIONS = {
+    "root": ("DIR", "another folder or glob for worktrees; a relative one starts at the repo"),
+    "host": ("HOST", "let the hook reach this host, *.domain or host:port"),
+    "read": ("PATH", "let the hook read this"),
+    "write": ("PATH", "let the hook write this"),
+}
 _COMPLETE_FOLDERS = {"bash": "_shtab_compgen_dirs", "zsh": "_files -/", "fish": "(__fish_complete_directories)"}
 
 
 def _duration(value: str) -> float:
+    return _age(f"{value}s" if value.replace(".", "", 1).isdigit() else value)
+
+
+def _age(value: str) -> float:
+    """A bare 30 is refused: it is meant as days, and as seconds it would take every worktree."""
     try:
-        return text.parse_duration(f"{value}s" if value.replace(".", "", 1).isdigit() else value)
+        return 0 if value == "0" else text.parse_duration(value)
     except ValueError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
 
@@ -78,7 +92,7 @@ def _looking(commands: _Commands) -> None:
     command = commands.add("status", "show every worktree and what happens to it next", "--watch")
     _path(command, "only this repo or worktree")
     _flag(command, "--refresh", about="look at the disk again first")
-    _flag(command, "--watch", about="keep it live")
+    _flag(command, "--watch", about="keep it live: scroll, sort, filter and act")
 
     _path(commands.add("why", "explain one worktree's verdict in full", ".claude/worktrees/fix"))
 
@@ -105,6 +119,17 @@ def _preparing(commands: _Commands) -> None:
 
 
 def _collecting(commands: _Commands) -> None:
+    command = commands.add("done", "move worktrees into the trash now, merged or not", "--stop")
+    _paths(command, "worktrees or their branches (default: here)")
+    _flag(command, "--stop", about="end the processes that are in the way")
+
+    command = commands.add("clean", "clear every worktree that is finished or long idle", "--older-than 30d")
+    _paths(command, "only these repos or worktrees")
+    about = "how long an unfinished worktree must have been idle (default: 14d)"
+    command.add_argument("--older-than", type=_age, default="14d", metavar="D", help=about)
+    _flag(command, "-n", "--dry-run", about="only show the plan")
+    _flag(command, "-y", "--yes", about="do not ask first")
+
     summary = "fetch and sweep now; every guard holds"
     command = commands.add("force-gc", summary, "--dry-run", handler="commands.gc:gc", alias="gc")
     _paths(command, "only these repos or worktrees")
@@ -116,8 +141,8 @@ def _collecting(commands: _Commands) -> None:
     command.add_argument("entries", nargs="*", metavar="PATH|ID", help="only these entries")
     _flag(command, "-y", "--yes", about="do not ask first")
 
-    command = commands.add("restore", "bring a worktree back from the trash, pinned", ".claude/worktrees/fix")
-    command.add_argument("entry", metavar="PATH|ID")
+    command = commands.add("restore", "bring worktrees back from the trash, pinned", ".claude/worktrees/fix")
+    command.add_argument("entries", nargs="+", metavar="PATH|ID", help="paths, ids or branches")
 
     _path(commands.add("pin", "keep a worktree, whatever its state"))
     _path(commands.add("unpin", "let a pinned worktree be collected", handler="commands.pin:pin"))
@@ -137,8 +162,15 @@ def _configuring(commands: _Commands) -> None:
     _paths(command, "any folder in a repo (default: here)")
     command.add_argument("--prepare", metavar="COMMAND", help="the hook that prepares each new worktree")
     command.add_argument("--runner", choices=RUNNER_NAMES, help="the sandbox that the hook runs in")
-    _repeatable(command, "--root", "DIR", "another folder that holds worktrees")
+    command.add_argument("--detect", action=argparse.BooleanOptionalAction, help="install from the lockfiles")
     command.add_argument("--warm", action=argparse.BooleanOptionalAction, help="keep a spare for the next worktree")
+    command.add_argument("--manage", choices=("roots", "agents", "all"), help="which worktrees crewd manages")
+    for option, (metavar, about) in _LIST_OPTIONS.items():
+        _repeatable(command, f"--{option}", metavar, about)
+        _repeatable(command, f"--no-{option}", metavar, "take one out again")
+    options = ("prepare", "runner", "detect", "warm", "manage", *_LIST_OPTIONS)
+    about = f"go back to the default for one of: {', '.join(options)}"
+    command.add_argument("--unset", action="append", default=[], choices=options, metavar="OPTION", help=about)
 
     _paths(commands.add("remove", "stop watching repos; nothing is deleted", "~/dev/app"), "a repo", nargs="+")
     _path(commands.add("trust", "let a repo's conditional hooks run, as they are now"), "a repo")
@@ -182,14 +214,10 @@ def parser() -> argparse.ArgumentParser:
     return top
 
 
-def run(words: list[str]) -> int:
-    then: list[str] = []
-    if words[:1] == ["wait"] and "--" in words:
-        words, then = words[: words.index("--")], words[words.index("--") + 1 :]
-        if not then:
-            raise UsageError("there is no command after --")
+def run(words: list[str], then: Sequence[str] = ()) -> int:
+    """`then` is the command after `wait --`."""
     top = parser()
-    arguments = top.parse_args(words, argparse.Namespace(then=then))
+    arguments = top.parse_args(words, argparse.Namespace(then=list(then)))
     if arguments.name is None:
         top.print_help()
         return UsageError.exit_code

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import _socket
 import json
+import os
 import sys
 
 from crewd import __version__, system, wire
@@ -46,6 +47,7 @@ if TYPE_CHECKING:
         stop: bool = False,
         own_pids: list[int],
         older_than: float | None = None,
+        from_hook: bool = False,
     ) -> replies.Done: ...
     @overload
     def call(method: Literal["clean"], /, *, paths: list[str], older_than: float) -> replies.Clean: ...
@@ -103,6 +105,11 @@ def call(method: str, patience: float | None = None, /, **params: object) -> Any
     finally:
         connection.close()
     return _result(json.loads(b"".join(chunks)))
+
+
+def in_hook() -> bool:
+    """Whether a conditional hook is running this command. The daemon must then not wait for its hooks."""
+    return os.environ.get("CREWD_EVENT", "").startswith(("worktree_", "base_"))
 
 
 def _result(reply: dict[str, Any]) -> Any:

@@ -19,11 +19,16 @@ def offer(question: str) -> bool:
     return sys.stdin.buffer.readline().strip().lower() in (b"y", b"yes")
 
 
+def require_terminal() -> None:
+    if not can_ask():
+        sys.stdout.flush()
+        raise UsageError("nothing was changed, because there is no terminal to ask on", "add --yes to go ahead")
+
+
 def require(question: str, *, yes: bool) -> None:
     """Return only if the change may go ahead. `yes` is the command's `--yes`."""
     if yes:
         return
-    if not can_ask():
-        raise UsageError("nothing was changed, because there is no terminal to ask on", "add --yes to go ahead")
+    require_terminal()
     if not offer(question):
         raise CrewdError("nothing was changed")

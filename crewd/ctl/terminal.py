@@ -1,43 +1,65 @@
 """Writing for people. Everything passes through here, so nobody's branch name can steer a terminal."""
 
+from __future__ import annotations
+
+import functools
 import json
 import os
 import re
-import shlex
 import sys
-from argparse import Namespace
-from collections.abc import Iterable
-from typing import Any
 
 from crewd.files import paths
 from crewd.messages import text
 
-Json = dict[str, Any]
+TYPE_CHECKING = False  # `wait` and `status` import this file, and `typing` is slow to import
+if TYPE_CHECKING:
+    from argparse import Namespace
+    from collections.abc import Iterable
+    from typing import Any
+
+    from rich.text import Text
+
+Json = dict[str, "Any"]
 Span = tuple[str, str]
 """Text and its style."""
 Line = list[Span]
 _WORD = re.compile(r"(?:`[^`]*`|[^ ])+")
+_NARROWEST = 40
 
 
 def is_fancy() -> bool:
     return sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
 
+def columns() -> int | None:
+    """None when the output goes to a pipe or a file, and COLUMNS is not set."""
+    if re.fullmatch("[1-9][0-9]{0,3}", os.environ.get("COLUMNS", "")):
+        return max(_NARROWEST, int(os.environ["COLUMNS"]))
+    try:
+        return max(_NARROWEST, os.get_terminal_size(sys.stdout.fileno()).columns or 80)
+    except (OSError, ValueError):
+        return None
+
+
+def width() -> int:
+    return columns() or 80
+
+
 def plain(line: Line) -> str:
     return "".join(text.printable(words) for words, _ in line).rstrip()
 
 
-def styled(lines: Iterable[Line]) -> Any:
+def styled(*lines: Line) -> Text:
     from rich.text import Text
 
     return Text("\n").join(Text.assemble(*((text.printable(words), style) for words, style in line)) for line in lines)
 
 
-def show(lines: list[Line]) -> None:
+def show(lines: Iterable[Line]) -> None:
     if is_fancy():
         from rich.console import Console
 
-        Console().print(styled(lines), soft_wrap=True)
+        Console().print(styled(*lines), soft_wrap=True)
     else:
         say(*map(plain, lines))
 
@@ -54,47 +76,78 @@ def warn(message: str) -> None:
 
 def report(arguments: Namespace, result: object, *lines: str) -> None:
     """The result as JSON if that was asked for, else the lines."""
-    print(json.dumps(result)) if arguments.json else say(*lines)
+    if arguments.json:
+        print(json.dumps(result))
+    else:
+        say(*lines)
 
 
 def short(path: str) -> str:
-    home = os.path.realpath(paths.home())
+    home = _real_home()
     return f"~{path[len(home) :]}" if paths.within(path, home) and home != "/" else path
 
 
 def quoted(path: str) -> str:
     """For a command that the reader may paste."""
+    import shlex
+
     return short(path) if shlex.quote(path) == path else shlex.quote(path)
 
 
-def width() -> int:
-    """The terminal's columns, or 80 in a pipe."""
-    try:
-        return max(40, os.get_terminal_size(sys.stdout.fileno()).columns or 80)
-    except (OSError, ValueError):
-        return 80
+@functools.cache
+def _resolved(path: str) -> str:
+    return paths.real(path)
 
 
-def wrapped(words: str, first: str = "", indent: int | None = None) -> list[str]:
+def _real_home() -> str:
+    return _resolved(paths.home())
+
+
+def cells(words: str) -> int:
+    """How many columns printable text takes."""
+    if words.replace("…", "").isascii():
+        return len(words)
+    from rich.cells import cell_len
+
+    return cell_len(words)
+
+
+def fit(words: str, room: int, *, keep_end: int = 0) -> str:
+    """Cut or pad to exactly `room` columns. A cut spares the last `keep_end` columns."""
+    words = text.printable(words)
+    if cells(words) > room:
+        start, end = words[: room - keep_end - 1], words[len(words) - keep_end :]
+        while cells(end) > keep_end:
+            end = end[1:]
+        while cells(f"{start}…{end}") > room:
+            start = start[:-1]
+        words = f"{start}…{end}"
+    return words + " " * (room - cells(words))
+
+
+def wrapped(words: str, first: str = "", indent: int | None = None, room: int = 0) -> list[str]:
     """`first`, then `words`, which go on under `indent` spaces. A path or a `command` stays whole, to be copied."""
     margin = " " * (len(first) if indent is None else indent)
-    room = width()
+    room = room or width()
     lines = [first]
     for number, word in enumerate(_WORD.findall(text.printable(words))):
         if number == 0:
             lines[-1] += word
-        elif len(lines[-1]) + 1 + len(word) <= room:
+        elif cells(f"{lines[-1]} {word}") <= room:
             lines[-1] += f" {word}"
         else:
             lines.append(margin + word)
     return lines
 
 
-def fit(words: str, width: int) -> str:
-    """Cut or pad to exactly `width` columns."""
-    words = text.printable(words)
-    if words.isascii():
-        return words.ljust(width) if len(words) <= width else words[: width - 1] + "…"
-    from rich.cells import cell_len, set_cell_size
+def paragraph(words: str, first: str = "", indent: int | None = None) -> list[str]:
+    """Wrapped for a terminal, but one line in a pipe, where it may be searched."""
+    return wrapped(words, first, indent) if columns() else [first + words]
 
-    return set_cell_size(words, width) if cell_len(words) <= width else set_cell_size(words, width - 1) + "…"
+
+def labelled(label: str, items: Iterable[str], room: int = 9) -> list[str]:
+    """An indented label, with a paragraph beside it for each item."""
+    lines: list[str] = []
+    for item in items:
+        lines += paragraph(item, f"  {'' if lines else label:<{room}}")
+    return lines

@@ -2,16 +2,15 @@
 
 from argparse import Namespace
 
-from crewd.ctl import client, naming, terminal
-from crewd.ctl.terminal import short
+from crewd.ctl import client, naming, table, terminal
 
 
 def conditional_hooks(arguments: Namespace) -> None:
     result = client.call("conditional_hooks", path=naming.absolute(arguments.path))
-    terminal.report(
-        arguments,
-        result,
-        *(f"{source['label']:<9} {source['status']:<10} {short(source['path'])}" for source in result["sources"]),
-        *(f"{kind:<9} {', '.join(result[kind]) or 'none'}" for kind in ("active", "disabled")),
-        *(f"warning: {warning}" for warning in result["warnings"]),
-    )
+    rows = [[source["label"], source["status"], terminal.short(source["path"])] for source in result["sources"]]
+    lines = table.lines(("SOURCE", "STATUS", "FILE"), rows)
+    lines += terminal.paragraph(", ".join(result["active"]) or "none", "active    ")
+    lines += terminal.paragraph(", ".join(result["disabled"]) or "none", "disabled  ")
+    for warning in result["warnings"]:
+        lines += terminal.paragraph(f"warning: {warning}", indent=2)
+    terminal.report(arguments, result, *lines)

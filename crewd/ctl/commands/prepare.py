@@ -1,25 +1,33 @@
 """`prepare`: prepare a worktree again, or show how it would be."""
 
-import sys
 from argparse import Namespace
 
 from crewd.ctl import client, naming, terminal
-from crewd.ctl.commands.wait import finish, until_ended
-from crewd.ctl.terminal import short
+from crewd.ctl.commands import wait
+from crewd.wire.replies import Plan
 
 
 def prepare(arguments: Namespace) -> None:
-    if not arguments.dry_run:
-        path = client.call("prepare", path=naming.worktree(arguments.path))["path"]
-        finish(arguments, until_ended(path, None, progress=sys.stderr.isatty() and not arguments.json))
-        return
-    plan = client.call("plan", path=naming.worktree(arguments.path))
-    lines = [short(plan["workdir"])]
-    lines += ["  held: it has someone else's commits, so this happens only on `crewctl prepare`"] * plan["held"]
-    lines += (f"  copy  {file['path']}{' (already there, so left alone)' * file['present']}" for file in plan["files"])
-    lines += (
-        f"  run   {step['command']}  [layer: {step['layer']}, runner: {step['runner']}]" for step in plan["commands"]
-    )
+    path = naming.worktree(arguments.path)
+    if arguments.dry_run:
+        plan = client.call("plan", path=path)
+        terminal.report(arguments, plan, *_describe(plan))
+    else:
+        queued = client.call("prepare", path=path)
+        wait.report(arguments, wait.until_ended(arguments, queued["path"], None))
+
+
+def _describe(plan: Plan) -> list[str]:
+    lines = [terminal.short(plan["workdir"])]
+    if plan["held"]:
+        command = f"crewctl prepare {terminal.quoted(plan['path'])}"
+        lines += terminal.paragraph(f"it has someone else's commits, so this happens only on `{command}`", "  held: ")
+    for file in plan["files"]:
+        lines.append(f"  copy  {file['path']}" + (" (already there, so left alone)" if file["present"] else ""))
+    for file_and_reason in plan.get("left_out", []):
+        lines += terminal.paragraph(file_and_reason, "  skip  ")
+    for step in plan["commands"]:
+        lines.append(f"  run   {step['command']}  [layer: {step['layer']}, runner: {step['runner']}]")
     if not plan["commands"]:
         lines.append(f"  {plan['skipped'] or 'no hook is set, so nothing runs'}")
-    terminal.report(arguments, plan, *lines)
+    return lines

@@ -1,0 +1,1 @@
+"""`status --watch`, on Textual. Nothing else imports it."""
