@@ -1,8 +1,11 @@
 """Merge verdicts on hard histories, with no daemon."""
 
-import pytest
+import time
 
-from crewd.git import base, locate, registry
+import pytest
+from msgspec import structs
+
+from crewd.git import base, history, locate, registry
 from crewd.git.reader import reading
 from crewd.git.verdicts import Verdicts
 
@@ -16,7 +19,10 @@ inw() { git -C $W "$@"; }
 squash() { git merge -q --squash "${1:-w}"; save squash "$2"; }
 sub() { sed "s/^$1\\$/$2/" "${3:-lines}" > edited; mv edited "${3:-lines}"; }
 later() { export GIT_COMMITTER_DATE="$(($(date +%s) + $1)) +0000"; }
+anew() { git worktree remove $W; git worktree add -q "$@"; }
 """
+PARENT = "git switch -qc p; m 'echo 1 >a'; git switch -q main"
+REQUEST = f"{PARENT}; git push -q origin p:refs/pull/1/head; git branch -qD p; git fetch -q origin pull/1/head:pr"
 MERGED = {
     "one commit": ("w 'echo 1 >a'; squash", "squash"),
     "several commits": ("w 'echo 1 >a'; w 'echo 2 >>a; echo 1 >b'; squash", "squash"),
@@ -58,6 +64,21 @@ MERGED = {
     "squashed twice": ("w 'echo 1 >a'; squash; m 'echo 2 >a'; w 'echo 1 >b'; m 'echo 1 >b'", "rebase"),
     "an empty squash": ("w 'echo 1 >a' 'Try a'; w 'rm a'; later 5; m : 'Try `a` (#7)'", "squash"),
     "detached": ("inw switch -q --detach; w 'echo 1 >a'; git merge -q --ff-only $(inw rev-parse HEAD)", "fast-forward"),
+    "made on the base first, and still there": ("m 'sub 3 three'; m 'sub 20 X'; later 9; w 'sub 3 three'", "squash"),
+    "tried, reverted, landed and rewritten": (
+        "m 'sub 3 A'; m 'sub A 3'; later 9; w 'sub 3 A'; later 20; m 'sub 3 A; echo 1 >z'; m 'sub A B'",
+        "squash",
+    ),
+    "partly on the base before, and rewritten after landing": (
+        "m 'sub 3 A'; later 9; w 'sub 3 A; echo 1 >a'; later 20; squash; m 'sub A B'",
+        "rebase",
+    ),
+    "reviewed from the remote": (f"{PARENT}; git push -q origin p; anew -b r $W origin/p; squash p", "squash"),
+    "reviewed as a request": (f"{REQUEST}; anew $W pr; squash pr", "squash"),
+    "reviewed on a branch from a request": (f"{REQUEST}; anew -b r $W pr; squash pr", "squash"),
+    "reviewed detached": (f"{REQUEST}; anew --detach $W pr; squash pr", "squash"),
+    "given a second name": ("w 'echo 1 >a'; inw switch -qc better; squash", "squash"),
+    "work on top of a parent": (f"{PARENT}; anew -b c $W p; w 'echo 1 >b'; squash c", "squash"),
     "no final newline": ("w 'printf end >>lines'; m 'sub 2 two'; squash", "squash"),
 }
 UNMERGED = {
@@ -87,10 +108,26 @@ UNMERGED = {
         "m 'sub 3 III'; squash"
     ),
     "reapplied after a revert": "w 'echo 1 >a'; squash; git revert HEAD; inw reset -q --hard main; w 'echo 1 >a'",
+    "written after the base tried and reverted it": "m 'sub 3 A'; m 'sub A 3'; later 9; w 'sub 3 A'",
+    "the same, with the rest landed": "m 'sub 3 A'; m 'sub A 3'; later 9; w 'sub 3 A; echo 1 >a'; m 'echo 1 >a'",
+    "the same, on a local base that lags": (
+        "m 'sub 3 A'; m 'sub A 3'; git push -q origin main; git reset -q --hard HEAD^; later 9; w 'sub 3 A'"
+    ),
+    "deleted after the base deleted and restored it": "m 'rm lines'; git revert HEAD; later 9; w 'rm lines'",
+    "the last branch to have a parent's commits": f"{PARENT}; anew -b c $W p; git branch c2 p; git branch -qD p",
     "an upstream that was deleted": "w 'echo 1 >a'; inw push -qu origin w; git push -q origin :w",
 }
 EMPTY = {
     "fresh": "m 'echo 1 >z'",
+    "a child of unmerged work": f"{PARENT}; anew -b c $W p",
+    "a child whose parent was squashed and deleted": f"{PARENT}; anew -b c $W p; squash p; git branch -qD p",
+    "a child whose parent was merged": f"{PARENT}; anew -b c $W p; git merge -q --no-ff p",
+    "a child of the checkout's branch": f"{PARENT}; git switch -q p; anew -b c $W; git switch -q main; squash p",
+    "a detached child": f"{PARENT}; anew --detach $W p; squash p",
+    "a child that caught up": f"{PARENT}; inw merge -q p; squash p",
+    "a child that merged the base in": f"{PARENT}; anew -b c $W p; m 'echo 1 >z'; inw merge -q main; squash p",
+    "from a tag": f"{PARENT}; git tag -am v v1 p; git branch -qD p; anew -b c $W v1; squash v1",
+    "detached at a tag": f"{PARENT}; git tag -am v v1 p; git branch -qD p; anew --detach $W v1",
     "only pulled": "m 'echo 1 >z'; inw merge -q --ff-only main",
     "only rebased": "m 'echo 1 >z'; inw rebase -q main",
     "only merged the base in": "m 'echo 1 >z'; inw merge -q --no-ff main",
@@ -106,6 +143,7 @@ EMPTY = {
 @pytest.fixture
 def verdict(lab, monkeypatch):
     monkeypatch.setenv("HOME", str(lab.home))
+    monkeypatch.setenv("CREWD_HOME", str(lab.crewd_home))
     lab.create()
     repo = locate.repo_at(str(lab.repo))
     verdicts = Verdicts(repo)
@@ -156,3 +194,30 @@ def test_a_reviewers_commits_on_top_count(verdict):
 def test_a_rewound_base_takes_its_proof_with_it(verdict):
     assert verdict("w 'echo 1 >a'; squash").state == "merged"
     assert verdict("git reset -q --hard HEAD^").state == "unmerged"
+
+
+def test_an_early_witness_stops_counting_when_the_base_takes_it_back(verdict):
+    assert verdict("m 'sub 3 A'; git push -q origin main; later 9; w 'sub 3 A'").state == "merged"
+    assert verdict("later 20; m 'sub A 3'; git push -q origin main").state == "unmerged"
+
+
+def test_a_child_is_unmerged_once_nothing_else_has_its_commits(verdict):
+    assert verdict(f"{PARENT}; anew -b c $W p").detail == "it has only the commits of p"
+    assert verdict("git branch -qD p").state == "unmerged"
+
+
+@pytest.mark.parametrize("landing", ["git merge -q --no-ff w", "git merge -q w", "squash"])
+def test_a_landing_is_dated_while_only_the_local_base_has_it(verdict, landing):
+    merge = verdict(f"later -900; w 'echo 1 >a'; later -600; {landing}; later -300; m 'echo 1 >z'")
+    assert merge.landed_locally_at == pytest.approx(time.time() - 600, abs=100)
+    assert verdict("git push -q origin main; m 'echo 2 >z'") == structs.replace(merge, landed_locally_at=0)
+    assert verdict("git push -qf origin main~3:main").landed_locally_at == merge.landed_locally_at
+
+
+def test_too_large_a_branch_is_unknown_and_a_busy_base_is_no_obstacle(verdict, monkeypatch):
+    monkeypatch.setattr(history, "_BUDGET", 50_000)
+    monkeypatch.setattr(history, "_WHOLE_DIFF", 20)
+    many = "for n in $(seq 300); do echo $n >$n.x; done"
+    assert verdict(f"w 'sub 3 A'; m '{many}; sub 20 B'; git merge -q --squash w; m 'rm 1?*'").state == "merged"
+    merge = verdict(f"w '{many}'")
+    assert merge.state == "unknown" and "too many" in merge.detail

@@ -4,7 +4,7 @@ import re
 
 from msgspec import Struct
 
-from crewd.git import sightings
+from crewd.git import reflog, sightings
 from crewd.git.reader import Reader
 from crewd.git.sightings import Sighting
 from crewd.model import Repo
@@ -95,12 +95,15 @@ def last_sighting(repo: Repo, reader: Reader, remote: str) -> Sighting:
 
 
 def _current_tips(repo: Repo, remote: str, branch: str, tracking: str | None, seen: Sighting) -> dict[str, str]:
-    users = {f"refs/remotes/{remote}/{branch}": tracking} if tracking else {}
+    ref = f"refs/remotes/{remote}/{branch}"
+    users = {ref: tracking} if tracking else {}
     copy = seen.copies.get(branch)
     if copy is None or tracking not in (copy.tracking, copy.commit):
         return users
-    if tracking and tracking != copy.commit and sightings.users_last_fetch(repo, branch, tracking, seen.at):
-        return users
+    if tracking and tracking != copy.commit:
+        moved = any(line.time > seen.at for line in reflog.recent(repo.common, [ref]).get(ref, [])[:1])
+        if moved or sightings.users_last_fetch(repo, branch, tracking, seen.at):
+            return users
     ours = {f"{COPIES}/{remote}/{branch}": copy.commit}
     return ours if copy.rewritten and tracking != copy.commit else users | ours
 

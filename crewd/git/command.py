@@ -1,8 +1,10 @@
 """Running git so that it leaves no mark, starts no hook and stays off the network."""
 
+import contextlib
 import functools
 import os
-from collections.abc import Iterable, Mapping
+import threading
+from collections.abc import Iterable, Iterator, Mapping
 
 from crewd.messages import text
 from crewd.messages.errors import GitError
@@ -17,6 +19,8 @@ _SETTINGS = (
     "log.showSignature=0",
 )
 _KEPT_VARIABLES = ("GIT_CONFIG_", "GIT_SSH", "GIT_SSL_", "GIT_EXEC_PATH", "GIT_PROXY_", "GIT_HTTP_")
+_LONGEST_RECORD = 1 << 20
+_TIMEOUT = 300
 _ALWAYS = {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0", "GIT_NO_REPLACE_OBJECTS": "1", "GIT_TERMINAL_PROMPT": "0"}
 _OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""}
 _NO_PROMPTS = {"GIT_ASKPASS": "", "SSH_ASKPASS_REQUIRE": "never", "SSH_ASKPASS": "false", "GCM_INTERACTIVE": "never"}
@@ -45,14 +49,48 @@ def git(
     ok: tuple[int, ...] = (0,),
     env: Mapping[str, str] | None = None,
     online: bool = False,
-    timeout: float = 300,
+    timeout: float = _TIMEOUT,
 ) -> str:
     command = argv(git_dir, *([f"--work-tree={tree}"] if tree else []), *args)
     done = process.run(command, os.fsencode(stdin), {**environment(online=online), **(env or {})}, tree or "/", timeout)
     if done.returncode not in ok:
-        name = next(arg for arg in args if arg[0] != "-" and "=" not in arg)
-        raise GitError(f"git {name} failed: {complaint(done.stderr)}")
+        raise _failure(args, done.stderr)
     return os.fsdecode(done.stdout)
+
+
+def records(
+    git_dir: str, *args: str, stdin: str = "", end: str = "\n", ok: tuple[int, ...] = (0,), online: bool = False
+) -> Iterator[str]:
+    """git's output as it comes, for when there may be too much to hold. A very long record is cut short."""
+    errors, rest, mark = bytearray(), b"", end.encode()
+    with process.start(argv(git_dir, *args), environment(online=online) | {"GIT_FLUSH": "0"}) as child:
+        assert child.stdout
+
+        def feed() -> None:
+            assert child.stdin and child.stderr
+            with contextlib.suppress(BrokenPipeError), child.stdin:
+                child.stdin.write(os.fsencode(stdin))
+            errors.extend(child.stderr.read())
+
+        feeder = threading.Thread(target=feed, daemon=True)
+        feeder.start()
+        try:
+            with process.time_limit(child, _TIMEOUT):
+                while chunk := os.read(child.stdout.fileno(), 1 << 16):
+                    whole, found, rest = (rest[:_LONGEST_RECORD] + chunk).rpartition(mark)
+                    if found:
+                        yield from os.fsdecode(whole).split(end)
+                child.wait()
+        finally:
+            process.kill(child)
+            feeder.join()
+    if child.returncode not in ok:
+        raise _failure(args, bytes(errors))
+
+
+def _failure(args: Iterable[str], errors: bytes) -> GitError:
+    name = next(arg for arg in args if arg[0] != "-" and "=" not in arg)
+    return GitError(f"git {name} failed: {complaint(errors)}")
 
 
 def complaint(errors: bytes) -> str:

@@ -1,25 +1,48 @@
 """Does this version of a file already hold that change? No merge driver or attribute has a say."""
 
-import functools
+import hashlib
+from collections.abc import Callable, Hashable
+from typing import Generic, TypeVar
 
 import pygit2
 from pygit2.enums import DiffOption
 
-from crewd.git.history import Version
+from crewd.git.history import LARGEST_TEXT, Version
 from crewd.git.reader import Reader
 
-_Hunk = tuple[int, int, tuple[bytes, ...]]
+_Value = TypeVar("_Value")
 # Where repeated lines let a hunk sit in several places, these disagree; any of them is a true account.
 _ALGORITHMS = (DiffOption.NORMAL, DiffOption.PATIENCE)
-_LARGEST_TEXT = 20_000_000
+_MOST_LINES = 150_000
+"""A diff takes memory by the line."""
+_ENTRY_BYTES, _HUNK_BYTES = 300, 100
+
+
+class _Cache(Generic[_Value]):
+    """Drops what was used longest ago, once it holds more than so many bytes."""
+
+    def __init__(self, size: int, weigh: Callable[[_Value], int]) -> None:
+        self._left, self._weigh = size, weigh
+        self._values: dict[Hashable, _Value] = {}
+
+    def get(self, key: Hashable, make: Callable[[], _Value]) -> _Value:
+        if key in self._values:
+            value = self._values[key] = self._values.pop(key)
+            return value
+        value = make()
+        self._left -= self._weigh(value) + _ENTRY_BYTES
+        while self._left < 0 and self._values:
+            self._left += self._weigh(self._values.pop(next(iter(self._values)))) + _ENTRY_BYTES
+        self._values[key] = value
+        return value
 
 
 class Contents:
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
-        self._text = functools.lru_cache(256)(self._read)
-        self._hunks = functools.lru_cache(4096)(self._diff)
-        self._additions = functools.lru_cache(256)(self._added_lines)
+        self._texts = _Cache[bytes | None](LARGEST_TEXT, lambda text: len(text or b""))
+        self._diffs = _Cache[frozenset[bytes]](4_000_000, lambda hunks: len(hunks) * _HUNK_BYTES)
+        self._samples = _Cache[list[bytes] | None](1_000_000, lambda lines: sum(map(len, lines or ())))
 
     def holds(self, old: Version, new: Version, other: Version) -> bool:
         """Whether merging the change from `old` to `new` into `other` would change nothing."""
@@ -34,35 +57,45 @@ class Contents:
             return True
         if not all(mode.startswith("100") for mode in (old_mode, new_mode, other_mode)):
             return False
-        if (text := self._text(other_id)) is None or self._text(old_id) is None or self._text(new_id) is None:
-            return False
-        if not all(line in text for line in self._additions(old_id, new_id)):
+        sample = self._samples.get((old_id, new_id), lambda: self._added_lines(old_id, new_id))
+        if sample is None or (text := self._text(other_id)) is None or not all(line in text for line in sample):
             return False
         return any(self._hunks(old_id, new_id, how) <= self._hunks(old_id, other_id, how) for how in _ALGORITHMS)
 
-    def _read(self, oid: str) -> bytes | None:
-        """None for a binary file, which only its exact bytes can prove."""
-        content = self._reader.blob(oid)
-        return None if len(content) > _LARGEST_TEXT or b"\0" in content[:8000] else content
+    def _text(self, oid: str) -> bytes | None:
+        """None for a binary or very large file, which only its exact bytes can prove."""
 
-    def _added_lines(self, old: str, new: str) -> list[bytes]:
+        def read() -> bytes | None:
+            text = self._reader.blob(oid, LARGEST_TEXT)
+            if text is None or b"\0" in text[:8000] or (len(text) > _MOST_LINES and text.count(b"\n") > _MOST_LINES):
+                return None
+            return text
+
+        return self._texts.get(oid, read)
+
+    def _added_lines(self, old: str, new: str) -> list[bytes] | None:
         """A few lines that any holder must have: a cheap way to turn most candidates away."""
-        added = {line for _, _, lines in self._hunks(old, new, _ALGORITHMS[0]) for line in lines}
-        return sorted(added, key=len)[-4:]
+        before, after = self._text(old), self._text(new)
+        if before is None or after is None:
+            return None
+        added = set(after.split(b"\n")).difference(before.split(b"\n"))
+        return [line[:1000] for line in sorted(added, key=len)[-4:]]
 
-    def _diff(self, old: str, new: str, algorithm: DiffOption) -> frozenset[_Hunk]:
-        before, after = self._text(old) or b"", self._text(new) or b""
-        patch = pygit2.Patch.create_from(before, after, flag=algorithm | DiffOption.FORCE_TEXT, context_lines=0)
-        assert patch is not None
-        *whole, last = after.split(b"\n")
-        end = len(whole) + 1
-        return frozenset(
-            (
-                hunk.old_start,
-                hunk.old_lines,
-                # The last field tells a final line without a newline from one with it.
-                (*whole[first : first + hunk.new_lines], *([last, b""] if first + hunk.new_lines >= end else [])),
-            )
-            for hunk in patch.hunks
-            for first in [max(hunk.new_start - 1, 0)]
-        )
+    def _hunks(self, old: str, new: str, algorithm: DiffOption) -> frozenset[bytes]:
+        return self._diffs.get((old, new, algorithm), lambda: _diff(self._text(old), self._text(new), algorithm))
+
+
+def _diff(before: bytes | None, after: bytes | None, algorithm: DiffOption) -> frozenset[bytes]:
+    """A digest of each hunk: the old lines' place, and what replaces them."""
+    assert before is not None and after is not None
+    patch = pygit2.Patch.create_from(before, after, flag=algorithm | DiffOption.FORCE_TEXT, context_lines=0)
+    assert patch is not None
+    hunks = [(hunk.old_start, hunk.old_lines, max(hunk.new_start - 1, 0), hunk.new_lines) for hunk in patch.hunks]
+    del patch
+    lines = after.split(b"\n")
+    digests = set()
+    for start, count, first, added in hunks:
+        # The flag tells a final line without a newline from one with it.
+        place = b"%d %d %d %d " % (start, count, added, first + added >= len(lines))
+        digests.add(hashlib.blake2b(place + b"\n".join(lines[first : first + added]), digest_size=16).digest())
+    return frozenset(digests)

@@ -1,11 +1,12 @@
 """One look at the commit graph, shared by all the tips to be proven: where each forks, and what the base did since."""
 
 import collections
-import functools
 import os
 from collections.abc import Iterable
 
-from crewd.git.history import Change, History
+from crewd.git.history import Change, Diff, History, file_name
+
+_SHARED_COMMIT_BYTES = 80
 
 
 class Graph:
@@ -13,6 +14,7 @@ class Graph:
 
     def __init__(self, history: History, bases: list[str], tips: set[str]) -> None:
         self._history = history
+        self._bases = bases
         self.unlanded = history.commits(tips, bases)
         # A shallow clone's cut-off commit came from the remote, and stands in for the fork point that it hides.
         cut = [commit for commit in history.shallow - tips if self.unlanded.pop(commit, None)]
@@ -22,14 +24,21 @@ class Graph:
         self.forks: dict[str, list[str]] = {}
         for tip in tips & self.unlanded.keys():
             self.own[tip], self.forks[tip] = self._descend(tip)
+            history.spend(len(self.own[tip]) * _SHARED_COMMIT_BYTES)
         anchors = {fork for forks in self.forks.values() for fork in forks} | (tips - self.own.keys())
         floor = [] if cut else history.floor(anchors)
-        self._hidden_parent = floor or cut[:1]
+        self._hidden_parent = tuple(floor or cut[:1])
         self.base = history.commits(bases, floor) if anchors else {}
         self.ids = list(self.base)
+        history.spend(len(self.base) * len(anchors) // 16)
         self.mainline = self._first_parents(bases)
         self._map(anchors)
         self.changes: dict[int, dict[str, Change]] = {}
+        """What each base commit did to the paths that matter to some tip."""
+        self.sizes: dict[int, int] = {}
+        """How many paths each changed in all."""
+        self._may_rename: set[int] = set()
+        self._folder_moves: dict[str, dict[int, set[str]]] = {}
         self._touched: dict[str, list[int]] = collections.defaultdict(list)
 
     def _descend(self, tip: str) -> tuple[list[str], list[str]]:
@@ -46,7 +55,7 @@ class Graph:
         for commit in (pending := list(bases)):
             if commit not in line:
                 line.add(commit)
-                pending += self.base[commit].parents[:1] if commit in self.base else []
+                pending += self.base[commit].parents[:1] if commit in self.base else ()
         return line
 
     def _map(self, anchors: set[str]) -> None:
@@ -64,26 +73,48 @@ class Graph:
             bits = sum(self._bit[fork] for fork in forks)
             self.forks[tip] = [fork for fork in forks if not self._below[fork] & bits & ~self._bit[fork]]
 
-    def index(self, forks: set[str]) -> None:
-        """Read what each base commit after any of `forks` did to each path."""
+    def index(self, forks: set[str], paths: set[str]) -> None:
+        """Read what each base commit after any of `forks` did to `paths`, and to what they may have moved to."""
         every = sum(self._bit[fork] for fork in forks)
-        ages = [age for age, commit in enumerate(self.ids) if self._below[commit] & every != every]
-        rows = [[self.ids[age], *self._parent(age)] for age in ages]
-        self.changes = dict(zip(ages, self._history.changes(rows), strict=True))
-        for age, changes in self.changes.items():
-            for path in changes:
-                self._touched[path].append(age)
+        # Oldest first, so that a file's new name is known before the commits that use it.
+        ages = [age for age in reversed(range(len(self.ids))) if self._below[self.ids[age]] & every != every]
+        followed, names, folders = set(paths), set(map(file_name, paths)), set(map(os.path.dirname, paths))
+        diffs = self._history.diffs([(self.ids[age], *self._parent(age)) for age in ages], names)
+        for age, diff in zip(ages, diffs, strict=True):
+            self.sizes[age] = diff.size
+            if (deleted := diff.deleted()) and ((added := diff.added()) or diff.size > len(diff.raw)):
+                self._may_rename.add(age)
+                self._note_folder_moves(age, diff, [path for path in deleted if os.path.dirname(path) in folders])
+                if not followed.isdisjoint(deleted):
+                    followed.update(added)
+                    names.update(map(file_name, added))
+            if kept := [path for path in diff.raw if path.rpartition("/")[2] in names]:
+                self.changes[age] = self._history.keep(diff, kept)
+                for path in self.changes[age]:
+                    self._touched[path].append(age)
 
-    def _parent(self, age: int) -> list[str]:
+    def _note_folder_moves(self, age: int, diff: Diff, deleted: list[str]) -> None:
+        gone = {(file_name(path), diff.change(path)[0]): path for path in deleted}
+        for path in diff.added() if gone else ():
+            if source := gone.get((file_name(path), diff.change(path)[1])):
+                moves = self._folder_moves.setdefault(os.path.dirname(source), {})
+                moves.setdefault(age, set()).add(os.path.dirname(path))
+
+    def _parent(self, age: int) -> tuple[str, ...]:
         commit = self.ids[age]
         return self._hidden_parent if commit in self._history.shallow else self.base[commit].parents[:1]
+
+    def ends(self) -> list[str]:
+        """The base's tips, but for those that merely lag behind another."""
+        parents = {parent for commit in self.base.values() for parent in commit.parents if parent in self._bases}
+        return [commit for commit in self._bases if commit in self.base and commit not in parents]
 
     def since(self, fork: str, ages: Iterable[int]) -> list[int]:
         bit = self._bit[fork]
         return [age for age in ages if not self._below[self.ids[age]] & bit]
 
     def touching(self, path: str, fork: str) -> list[int]:
-        return self.since(fork, self._touched.get(path, ()))
+        return self.since(fork, reversed(self._touched.get(path, ())))
 
     def time(self, age: int) -> int:
         return self.base[self.ids[age]].time
@@ -91,7 +122,7 @@ class Graph:
     def renamed(self, path: str, age: int) -> str | None:
         """Where the base commit moved `path` to."""
         changes, parent = self.changes[age], self._parent(age)
-        if changes[path][1] is not None or not parent or all(old for old, _ in changes.values()):
+        if changes[path][1] is not None or not parent or age not in self._may_rename:
             return None
         return self._history.renames(parent[0], self.ids[age]).get(path)
 
@@ -99,13 +130,3 @@ class Graph:
         """Where the base has moved files of `folder` to, under their own names."""
         moves = self._folder_moves.get(folder, {})
         return sorted({target for age in self.since(fork, moves) for target in moves[age]})
-
-    @functools.cached_property
-    def _folder_moves(self) -> dict[str, dict[int, set[str]]]:
-        moves: dict[str, dict[int, set[str]]] = {}
-        for age, changes in self.changes.items():
-            gone = {(os.path.basename(path), old): path for path, (old, new) in changes.items() if new is None}
-            for path, (old, new) in changes.items() if gone else ():
-                if old is None and (source := gone.get((os.path.basename(path), new))):
-                    moves.setdefault(os.path.dirname(source), {}).setdefault(age, set()).add(os.path.dirname(path))
-        return moves

@@ -10,7 +10,7 @@ from msgspec import Struct
 from crewd.git import witness
 from crewd.git.content import Contents
 from crewd.git.graph import Graph
-from crewd.git.history import Change, History, Version
+from crewd.git.history import Change, History, TooLargeError, Version
 from crewd.git.witness import Touch
 from crewd.messages import text
 from crewd.messages.errors import GitError
@@ -47,12 +47,14 @@ def prove(history: History, contents: Contents, bases: Iterable[str], tips: set[
     commits = list({commit for tip, _ in pairs for commit in graph.own[tip]})
     diffs = history.changes([*pairs, *([commit, *graph.unlanded[commit].parents] for commit in commits)])
     steps = dict(zip(commits, diffs[len(pairs) :], strict=True))
-    graph.index({fork for _, fork in pairs})
+    graph.index({fork for _, fork in pairs}, {path for diff in diffs for path in diff})
     for (tip, fork), net in zip(pairs, diffs, strict=False):
         if tip not in found or found[tip].merge.state != "merged":
             branch = _Branch(history, contents, graph, tip, fork, net, [steps[commit] for commit in graph.own[tip]])
             try:
                 found[tip] = branch.by_content() if net else branch.without_net_change()
+            except TooLargeError:
+                raise  # fewer tips at a time may fit
             except GitError as error:
                 found[tip] = Finding(Merge("unknown", detail=str(error)), frozenset(graph.own[tip]))
     return found
@@ -84,14 +86,16 @@ class _Branch(Struct):
     def by_content(self) -> Finding:
         graph, net = self.graph, self.net
         edits: dict[str, list[Version]] = {path: [] for path in net}
-        for step in self.steps:
+        written = dict.fromkeys(net, graph.unlanded[self.tip].time)
+        for commit, step in zip(graph.own[self.tip], self.steps, strict=True):
             for path, (_, new) in step.items():
                 edits.setdefault(path, []).append(new)
+                written[path] = graph.unlanded[commit].time
         self.watched.update(edits)
         ages = {path: graph.touching(path, self.fork) for path in edits}
         overlap = collections.Counter(age for path in net for age in ages[path])
-        fit = {age: shared / (len(net) + len(graph.changes[age]) - shared) for age, shared in overlap.items()}
-        witnesses = self.witnesses
+        fit = {age: shared / (len(net) + graph.sizes[age] - shared) for age, shared in overlap.items()}
+        found: dict[str, list[int]] = {}
         # The least-touched paths first: they are the quickest to show that a branch has not landed.
         for path in sorted(edits, key=lambda path: (path not in net, len(ages[path]), path)):
             ranked = sorted(ages[path], key=lambda age: (-fit.get(age, 0), -age))
@@ -100,13 +104,46 @@ class _Branch(Struct):
             else:
                 landed = self._changed_back(path, edits[path], ranked)
             if landed is None:
-                detail = f"{text.count(len(self.steps), 'commit')}; its change to {path} is not on the base"
-                return self._finding(Merge("unmerged", detail=detail), frozenset(self.watched))
-            witnesses.update(landed)
-        last = min(witnesses)
-        stepwise = len(witnesses) > 1 or graph.changes[last] == self.steps[-1] != net
+                return self._unmerged(f"its change to {path} is not on the base")
+            found[path] = landed
+            self.witnesses.update(landed)
+        early = [path for path in net if found[path] and graph.time(min(found[path])) < written[path]]
+        for path in self._not_held(early, written):
+            later = [age for age in ages[path] if graph.time(age) >= written[path] or age in found[path][:-1]]
+            found[path] = self._changed(path, [*edits[path], net[path][1]], later) or []
+            if not found[path] or graph.time(min(found[path])) < written[path]:
+                return self._unmerged(f"the base had its change to {path} before it was written, but no longer has")
+        self.witnesses = {age for landed in found.values() for age in landed}
+        last = min(self.witnesses)
+        is_last_step = self._is_only(last, self.steps[-1]) and self.steps[-1] != net
+        stepwise = len(self.witnesses) > 1 or (is_last_step and graph.changes[last] == self.steps[-1])
         detail = f"its changes to {text.count(len(net), 'file')} are on the base"
-        return self._finding(Merge("merged", "rebase" if stepwise else "squash", graph.ids[last], detail), frozenset())
+        merge = Merge("merged", "rebase" if stepwise else "squash", graph.ids[last], detail)
+        return self._finding(merge, frozenset(self.watched if early else ()))
+
+    def _not_held(self, paths: list[str], written: dict[str, int]) -> list[str]:
+        """Of paths whose witness is older than the work: those that the base has since taken back.
+
+        It must hold the change now, or have held it when the rest of the branch landed.
+        """
+        landing = min(self.witnesses)
+        if not paths:
+            return []
+        moments = self.graph.ends()
+        if self.graph.time(landing) >= max(written[path] for path in paths):
+            moments.insert(0, self.graph.ids[landing])
+        for commit in moments:
+            versions = zip(paths, self.history.versions(commit, paths), strict=True)
+            paths = [path for path, version in versions if not self.contents.holds(*self.net[path], version)]
+        return paths
+
+    def _is_only(self, age: int, changes: dict[str, Change]) -> bool:
+        """Whether the base commit touched these paths and no others."""
+        return self.graph.sizes[age] == len(changes) and self.graph.changes[age].keys() == changes.keys()
+
+    def _unmerged(self, why: str) -> Finding:
+        detail = f"{text.count(len(self.steps), 'commit')}; {why}"
+        return self._finding(Merge("unmerged", detail=detail), frozenset(self.watched))
 
     def _finding(self, merge: Merge, paths: frozenset[str] | None, stand_in: str | None = None) -> Finding:
         return Finding(merge, frozenset(self.graph.own[self.tip]), paths, stand_in)
@@ -144,14 +181,17 @@ class _Branch(Struct):
     def _quoting(self, candidates: list[str], commits: list[str]) -> list[str]:
         """The base commits whose message has a line that is the subject of one of `commits`."""
         own = [commit for commit in commits if len(self.graph.unlanded[commit].parents) == 1]
-        messages = self.history.messages([*own, *candidates]) if candidates else {}
-        subjects = {_letters(messages.get(commit, "").partition("\n")[0]) for commit in own} - {""}
-        return [commit for commit in candidates if subjects.intersection(map(_letters, messages[commit].split("\n")))]
+        if not (own and candidates):
+            return []
+        subjects = {_letters(message.partition("\n")[0][:1000]) for _, message in self.history.messages(own)} - {""}
+        messages = self.history.messages(candidates)
+        quoting = {commit for commit, message in messages if subjects.intersection(map(_letters, message.split("\n")))}
+        return [commit for commit in candidates if commit in quoting]
 
     def _only_moved(self, path: str, age: int) -> bool:
         """A file that the base renamed has not been deleted there."""
         changes = self.graph.changes[age]
-        if changes[path][1] is not None or changes.keys() == self.net.keys():
+        if changes[path][1] is not None or self._is_only(age, self.net):
             return False
         return (target := self.graph.renamed(path, age)) is not None and target not in self.net
 
@@ -169,7 +209,7 @@ class _Branch(Struct):
         touches = []
         for name in names:
             for age, old, new in self._touches(name, graph.touching(name, self.fork)):
-                if target := graph.renamed(name, age):
+                if (target := graph.renamed(name, age)) and target in graph.changes[age]:
                     new = graph.changes[age][target][1]
                     names += [target] * (target not in names)
                 if old is not None or name == path or self.net[path][0] is None:  # else it is a rename's other half
@@ -197,6 +237,6 @@ class _Branch(Struct):
     def _empty_squash(self) -> str | None:
         """With no content to go by, the witness is a later empty commit whose message has a subject of the branch's."""
         graph = self.graph
-        empty = graph.since(self.fork, (age for age, changes in graph.changes.items() if not changes))
+        empty = graph.since(self.fork, (age for age in reversed(graph.sizes) if not graph.sizes[age]))
         candidates = [graph.ids[age] for age in empty if graph.time(age) >= graph.unlanded[self.tip].time]
         return next(iter(self._quoting(candidates, graph.own[self.tip])), None)

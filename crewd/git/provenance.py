@@ -1,15 +1,12 @@
 """Whose commits are these? Names in a commit prove nothing; where it came from does."""
 
 import fnmatch
-import re
 from collections.abc import Iterable
 
 from crewd.git import reflog
 from crewd.git.base import Base
 from crewd.git.command import fields, git, lines
 from crewd.model import Repo
-
-_FETCHED_A_REQUEST = re.compile(r"(fetch|pull)\b.*[ +/](pull|merge-requests|pull-requests|changes)/[0-9*]")
 
 
 def foreign_commits(repo: Repo, base: Base, head: str, vouched: str = "") -> set[str]:
@@ -48,5 +45,5 @@ def _remote_branches(repo: Repo, base: Base, logs: dict[str, list[reflog.Line]])
         commit
         for commit, _, ref in (row.partition(" ") for row in fields(listing, "\n"))
         if not any(fnmatch.fnmatchcase(ref, pattern) for pattern in not_branches)
-        and not any(_FETCHED_A_REQUEST.match(line.message) for line in logs.get(ref, [])[:1])
+        and not any(line.fetched_a_request for line in logs.get(ref, [])[:1])
     ]

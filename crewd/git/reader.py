@@ -18,6 +18,9 @@ from crewd.processes import process
 _BATCH_SECONDS = 120
 pygit2.settings.enable_caching(False)
 pygit2.settings.enable_strict_hash_verification(False)
+# What libgit2 maps of a pack counts as the daemon's memory, and by default it maps gigabytes.
+pygit2.settings.mwindow_size = 1 << 20
+pygit2.settings.mwindow_mapped_limit = 8 << 20
 
 
 class Reader(Protocol):
@@ -30,7 +33,8 @@ class Reader(Protocol):
 
     def names(self) -> list[str]: ...
 
-    def blob(self, oid: str) -> bytes: ...
+    def blob(self, oid: str, limit: int) -> bytes | None:
+        """None when it has more than `limit` bytes."""
 
     def close(self) -> None: ...
 
@@ -66,9 +70,9 @@ class _Libgit2Reader:
     def names(self) -> list[str]:
         return [os.fsdecode(name) for name in self._repo.raw_listall_references()]
 
-    def blob(self, oid: str) -> bytes:
+    def blob(self, oid: str, limit: int) -> bytes | None:
         try:
-            return self._repo.odb.read(oid)[1]
+            return self._repo.odb.read(oid)[1] if self._repo.odb.read_header(oid)[1] <= limit else None
         except (KeyError, pygit2.GitError):
             raise _missing(oid) from None
 
@@ -80,7 +84,7 @@ class _GitReader:
     def __init__(self, repo: Repo, online: bool) -> None:
         self._common = repo.common
         self._online = online
-        self._batch: subprocess.Popen[bytes] | None = None
+        self._batches: dict[str, subprocess.Popen[bytes]] = {}
         self._cleanup = contextlib.ExitStack()
         entries = (entry.partition("\n") for entry in fields(git(repo.common, "config", "-lz")))
         self.config = {name: value for name, _, value in entries}
@@ -99,18 +103,28 @@ class _GitReader:
     def names(self) -> list[str]:
         return list(self._refs)
 
-    def blob(self, oid: str) -> bytes:
-        if self._batch is None or self._batch.poll() is not None:
-            argv = command.argv(self._common, "cat-file", "--batch")
-            self._batch = self._cleanup.enter_context(process.start(argv, command.environment(online=self._online)))
-        assert self._batch.stdin and self._batch.stdout
-        with process.time_limit(self._batch, _BATCH_SECONDS):
-            os.write(self._batch.stdin.fileno(), f"{oid}\n".encode())
-            header = self._batch.stdout.readline().split()
-            if len(header) == 3 and len(content := self._batch.stdout.read(int(header[2]) + 1)) > int(header[2]):
-                return content[:-1]
-        process.kill(self._batch)
-        self._batch.wait()
+    def blob(self, oid: str, limit: int) -> bytes | None:
+        if self._ask("--batch-check", oid)[0] > limit:
+            return None
+        return self._ask("--batch", oid)[1]
+
+    def _ask(self, mode: str, oid: str) -> tuple[int, bytes]:
+        """An object's size and, from `--batch`, its content."""
+        if mode not in self._batches or self._batches[mode].poll() is not None:
+            argv, env = command.argv(self._common, "cat-file", mode), command.environment(online=self._online)
+            self._batches[mode] = self._cleanup.enter_context(process.start(argv, env))
+        batch = self._batches[mode]
+        assert batch.stdin and batch.stdout
+        with process.time_limit(batch, _BATCH_SECONDS):
+            os.write(batch.stdin.fileno(), f"{oid}\n".encode())
+            if len(header := batch.stdout.readline().split()) == 3:
+                size = int(header[2])
+                if mode != "--batch":
+                    return size, b""
+                if len(content := batch.stdout.read(size)) == size and batch.stdout.read(1):
+                    return size, content
+        process.kill(batch)
+        batch.wait()
         raise _missing(oid)
 
     def close(self) -> None:

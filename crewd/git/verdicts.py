@@ -1,52 +1,24 @@
-"""Each worktree's merge state: the proof, read in the light of reflogs and upstreams, and cached."""
+"""Each worktree's merge state: judged in batches, and kept until something that it rests on moves."""
 
-import os
 import threading
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from typing import TypeVar
 
-from msgspec import Struct, structs
+from msgspec import structs
 
 from crewd.git import base as bases
-from crewd.git import proof, reflog
+from crewd.git import proof
 from crewd.git.base import Base
 from crewd.git.content import Contents
-from crewd.git.history import History
-from crewd.git.proof import Finding
+from crewd.git.history import History, file_name
+from crewd.git.judge import Judge, Subject, Verdict, subject_of
 from crewd.git.reader import Reader, reading
 from crewd.messages.errors import CrewdError
 from crewd.model import Merge, Repo, Worktree
 
+_Item = TypeVar("_Item")
 _FRESH_FOR = 3600
-
-
-def unlanded(repo: Repo, configured_base: str, tips: set[str], since: float) -> set[str]:
-    """Those of `tips` that have not landed, for a step that cannot be undone.
-
-    Raises when one has landed only on a remote that nobody has heard from lately, and after `since`.
-    """
-    with reading(repo) as reader:
-        base = bases.find(repo, reader, configured_base)
-
-        def missing_from(commits: Collection[str], tips: set[str]) -> set[str]:
-            found = proof.prove(History(repo), Contents(reader), commits, tips) if commits else {}
-            return {tip for tip in tips if tip not in found or found[tip].merge.state != "merged"}
-
-        confirmed = bases.confirmed_since(repo, reader, base, max(since, time.time() - _FRESH_FOR))
-        missing = missing_from(confirmed, tips)
-        if confirmed != set(base.commits) and missing_from(base.commits, missing) != missing:
-            raise CrewdError(f"it waits for a fetch to show that {base.label} still has its work")
-        return missing
-
-
-class _Subject(Struct, frozen=True):
-    """All that a verdict depends on, apart from the base."""
-
-    id: str
-    head: str
-    log: str
-    upstream: str | None
-    was_unmerged: bool
 
 
 class Verdicts:
@@ -55,7 +27,8 @@ class Verdicts:
         self._online = online
         self._lock = threading.Lock()
         self._bases: tuple[str, ...] = ()
-        self._known: dict[str, tuple[_Subject, Finding]] = {}
+        self._published: tuple[str, ...] = ()
+        self._known: dict[str, tuple[Subject, Verdict]] = {}
 
     def of(
         self,
@@ -65,113 +38,109 @@ class Verdicts:
         once_unmerged: Collection[str] = (),
         once_empty: Collection[str] = (),
     ) -> dict[str, Merge]:
-        """By worktree id. `once_unmerged` has the ids that an earlier look found unmerged at this very head."""
+        """By worktree id. `once_unmerged` and `once_empty` have the ids that an earlier look found so at this head."""
         result = {worktree.id: Merge("unknown", detail="it has no commit") for worktree in worktrees}
         if not base.tips:
             return dict.fromkeys(result, Merge("unknown", detail=f"there is no branch {base.label}; set base"))
-        subjects = [
-            _subject(reader, base, tree, tree.head, tree.id in once_unmerged) for tree in worktrees if tree.head
-        ]
+        once_unmerged, once_empty = set(once_unmerged), set(once_empty)
+        subjects = {
+            tree.id: subject_of(reader, base, tree, tree.head, tree.id in once_unmerged, tree.id in once_empty)
+            for tree in worktrees
+            if tree.head
+        }
         with self._lock:
-            self._follow(base.commits)
-            pending = [item for item in subjects if item.id not in self._known or self._known[item.id][0] != item]
-            self._settle(reader, base, pending)
-            return result | {item.id: self._known[item.id][1].merge for item in subjects}
+            self._follow(base)
+            pending = [id for id, subject in subjects.items() if not self._is_known(reader, id, subject)]
+
+            def settle(ids: list[str]) -> None:
+                verdicts = Judge(self._repo, reader, base, self._online).judge([subjects[id] for id in ids])
+                self._known |= {id: (subjects[id], verdict) for id, verdict in zip(ids, verdicts, strict=True)}
+
+            for id, error in _in_batches(pending, settle).items():
+                self._known[id] = subjects[id], Verdict(Merge("unknown", detail=error))
+            return result | {id: self._known[id][1].merge for id in subjects}
 
     def keep_only(self, ids: Collection[str]) -> None:
         """Drop other worktrees' verdicts, and every `unknown`, which deserves another try."""
         with self._lock:
-            known = self._known.items()
-            self._known = {id: pair for id, pair in known if id in ids and pair[1].merge.state != "unknown"}
+            wanted, known = set(ids), self._known.items()
+            self._known = {id: pair for id, pair in known if id in wanted and pair[1].merge.state != "unknown"}
 
-    def _follow(self, bases: tuple[str, ...]) -> None:
+    def _is_known(self, reader: Reader, id: str, subject: Subject) -> bool:
+        if id not in self._known:
+            return False
+        before, verdict = self._known[id]
+        # That the caller now remembers this very verdict is no news.
+        if verdict.merge.state == "unmerged":
+            before = structs.replace(before, was_unmerged=subject.was_unmerged)
+        elif verdict.merge.state == "empty":
+            before = structs.replace(before, was_empty=subject.was_empty)
+        return before == subject and (not verdict.holder or reader.resolve(verdict.holder[0]) == verdict.holder[1])
+
+    def _follow(self, base: Base) -> None:
         """Keep the verdicts that the base's move cannot have changed."""
-        before, self._bases = self._bases, bases
-        if before == bases or not self._known:
+        before, published = self._bases, self._published
+        self._bases, self._published = base.commits, base.published
+        if (before, published) == (base.commits, base.published) or not self._known:
             return
         known, self._known = self._known, {}
+        watched = {name for _, verdict in known.values() for name in verdict.watched or ()}
         history = History(self._repo)
         try:
-            if history.commits(before, bases):  # rewound: a witness may be gone
+            # Rewound: a witness may be gone, or be left on the local base alone.
+            if history.commits(before, base.commits) or history.commits(published, base.published):
                 return
-            arrived = history.commits(bases, before)
-            rows = [[commit, *parents[:1]] for commit, (_, parents) in arrived.items()]
-            # By name alone, since a file may land in a folder that has moved.
-            names = {os.path.basename(path) for changes in history.changes(rows) for path in changes}
+            arrived = history.commits(base.commits, before)
+            touched = watched & arrived.keys()
+            rows = [(commit, *parents[:1]) for commit, (_, parents) in arrived.items()]
+            for diff in history.diffs(rows if watched else [], watched):
+                # By name alone, since a file may land in a folder that has moved.
+                touched |= watched.intersection(map(file_name, diff.raw))
         except CrewdError:
             return
-        for id, (subject, finding) in known.items():
-            untouched = finding.paths is not None and names.isdisjoint(map(os.path.basename, finding.paths))
-            if finding.merge.state == "merged" or (untouched and finding.own.isdisjoint(arrived)):
-                self._known[id] = subject, finding
-
-    def _settle(self, reader: Reader, base: Base, subjects: list[_Subject]) -> None:
-        if not subjects:
-            return
-        try:
-            findings = self._judge(reader, base, subjects)
-        except CrewdError as error:
-            if len(subjects) > 1:  # one broken branch must not cloud the rest
-                self._settle(reader, base, subjects[::2])
-                self._settle(reader, base, subjects[1::2])
-                return
-            findings = [Finding(Merge("unknown", detail=str(error)))]
-        self._known |= {item.id: (item, finding) for item, finding in zip(subjects, findings, strict=True)}
-
-    def _judge(self, reader: Reader, base: Base, subjects: list[_Subject]) -> list[Finding]:
-        history, contents = History(self._repo, online=self._online), Contents(reader)
-        found = proof.prove(history, contents, base.commits, {item.head for item in subjects})
-        ancestors = [item.log for item in subjects if not found[item.head].own]
-        logs = reflog.read(self._repo.common, [*ancestors, *base.tips]) if ancestors else {}
-        once_base = {line.commit for ref in base.tips for line in logs.get(ref, [])}
-        seconds = [_second_opinion(item, found[item.head], logs.get(item.log, [])) for item in subjects]
-        found |= proof.prove(history, contents, base.commits, set(filter(None, seconds)) - found.keys())
-        return [
-            _weigh(item, found[item.head], second, found.get(second or ""), item.head in once_base)
-            for item, second in zip(subjects, seconds, strict=True)
-        ]
+        for id, (subject, verdict) in known.items():
+            if verdict.watched is not None and touched.isdisjoint(verdict.watched):
+                self._known[id] = subject, verdict
 
 
-def _subject(reader: Reader, base: Base, worktree: Worktree, head: str, was_unmerged: bool) -> _Subject:
-    if worktree.branch is None:
-        return _Subject(worktree.id, head, f"worktrees/{os.path.basename(worktree.admin)}/HEAD", None, was_unmerged)
-    remote = reader.config.get(f"branch.{worktree.branch}.remote")
-    name = reader.config.get(f"branch.{worktree.branch}.merge", "").removeprefix("refs/heads/")
-    upstream = None
-    if remote and remote != "." and name not in base.branches:
-        upstream = reader.resolve(f"refs/remotes/{remote}/{name}")
-    return _Subject(worktree.id, head, f"refs/heads/{worktree.branch}", upstream, was_unmerged)
+def unlanded(
+    repo: Repo, configured_base: str, tips: set[str], since: float | None = None, objects: Repo | None = None
+) -> set[str]:
+    """Those of `tips` that have not landed, or that cannot be proven.
+
+    `since` is for a step that cannot be undone. With it, this raises when a tip has landed only on a remote that
+    nobody has heard from lately, and after that time. `objects` is where to read commits, if `repo` lacks some.
+    """
+    with reading(repo) as reader, reading(objects or repo) as blobs:
+        base = bases.find(repo, reader, configured_base)
+
+        def missing_from(commits: Collection[str], tips: set[str]) -> set[str]:
+            missing = set(tips)
+
+            def prove(batch: list[str]) -> None:
+                found = proof.prove(History(objects or repo), Contents(blobs), commits, set(batch))
+                missing.difference_update(tip for tip in batch if found[tip].merge.state == "merged")
+
+            _in_batches(sorted(tips) if commits else [], prove)
+            return missing
+
+        if since is None:
+            return missing_from(base.commits, tips)
+        confirmed = bases.confirmed_since(repo, reader, base, max(since, time.time() - _FRESH_FOR))
+        missing = missing_from(confirmed, tips)
+        if confirmed != set(base.commits) and missing_from(base.commits, missing) != missing:
+            raise CrewdError(f"it waits for a fetch to show that {base.label} still has its work")
+        return missing
 
 
-def _second_opinion(subject: _Subject, finding: Finding, log: list[reflog.Line]) -> str | None:
-    """Another commit whose fate decides this worktree's."""
-    if finding.own:
-        return None if finding.merge.state == "merged" else finding.stand_in or subject.upstream
-    for line, earlier in zip(log, [*log[1:], None], strict=False):
-        if line.made_here:
-            return line.commit
-        moved = earlier is None or earlier.commit != line.commit
-        if line.message.startswith("branch: ") or (line.message.startswith("checkout: ") and moved):
-            break  # what came before belongs to an earlier use of the name
-    return None
-
-
-def _weigh(
-    subject: _Subject, first: Finding, second_tip: str | None, second: Finding | None, once_base: bool
-) -> Finding:
-    if second is None:
-        # A fresh branch is an ancestor too. With no commit made on it, only the way it came in tells them apart.
-        came_in = subject.was_unmerged or (first.merge.method == proof.MERGE_COMMIT and not once_base)
-        return first if first.own or came_in else Finding(proof.EMPTY)
-    if second.merge.state != "merged":
-        merge = first.merge if first.own else proof.EMPTY
-        return Finding(
-            merge,
-            first.own | second.own,
-            None if first.paths is None or second.paths is None else first.paths | second.paths,
-        )
-    if not first.own or second_tip == first.stand_in:
-        return second
-    if subject.head in second.own:
-        return Finding(structs.replace(second.merge, method="upstream", detail="its upstream holds it, and has landed"))
-    return first
+def _in_batches(items: list[_Item], work: Callable[[list[_Item]], None]) -> dict[_Item, str]:
+    """All at once if that works, else by halves: one broken or huge branch must not cloud the rest. Returns errors."""
+    if not items:
+        return {}
+    try:
+        work(items)
+        return {}
+    except CrewdError as error:
+        if len(items) == 1:
+            return {items[0]: str(error)}
+    return _in_batches(items[: len(items) // 2], work) | _in_batches(items[len(items) // 2 :], work)
