@@ -2,12 +2,7 @@
 
 from collections.abc import Sequence
 
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
-
 from crewd.ctl import terminal
-from crewd.messages import text
 
 _RIGHT_ALIGNED = ("SIZE", "IDLE", "AGE")
 _UNLIMITED = 10_000
@@ -15,8 +10,11 @@ _UNLIMITED = 10_000
 
 def lines(headers: Sequence[str], rows: Sequence[Sequence[str | list[str]]], indent: int = 0) -> list[str]:
     """A cell is one line or several. The last column wraps between words, on a terminal."""
+    from rich.console import Console  # here, so that `--json` does not pay for it
+    from rich.table import Table
+
     table = Table(box=None, pad_edge=False, padding=(0, 1))
-    cells = [[_cell(cell) for cell in row] for row in rows]
+    cells = [[terminal.styled(*([(line, "")] for line in _lines_of(cell))) for cell in row] for row in rows]
     for header in headers[:-1]:
         table.add_column(header, justify="right" if header in _RIGHT_ALIGNED else "left", no_wrap=True)
     # A path is never broken, so that it can be copied.
@@ -26,7 +24,7 @@ def lines(headers: Sequence[str], rows: Sequence[Sequence[str | list[str]]], ind
         table.add_row(*row)
     console = Console(width=_UNLIMITED)
     others = sum(
-        max(terminal.cells(header), *(row[number].cell_len for row in cells)) + 2
+        max([terminal.cells(header), *(row[number].cell_len for row in cells)]) + 2
         for number, header in enumerate(headers[:-1])
     )
     room = max((terminal.columns() or _UNLIMITED) - indent, others + longest_word)
@@ -34,5 +32,5 @@ def lines(headers: Sequence[str], rows: Sequence[Sequence[str | list[str]]], ind
     return [(" " * indent + "".join(segment.text for segment in line)).rstrip() for line in drawn]
 
 
-def _cell(cell: str | list[str]) -> Text:
-    return Text("\n".join(map(text.printable, [cell] if isinstance(cell, str) else cell)))
+def _lines_of(cell: str | list[str]) -> list[str]:
+    return [cell] if isinstance(cell, str) else cell

@@ -15,14 +15,14 @@ _BATCH = 16
 def clean(arguments: Namespace) -> int:
     plan = client.call("clean", paths=naming.worktrees(arguments.paths), older_than=arguments.older_than)
     going = plan["worktrees"]
+    if not arguments.json:
+        terminal.say(*view.plan(plan))
     if arguments.dry_run or not going or not (arguments.yes or confirm.can_ask()):
         summary = f"Would clear {view.total(going)}." if going else _nothing_to_do(arguments.older_than)
-        terminal.report(arguments, plan, *view.plan(plan), *terminal.paragraph(summary))
+        terminal.report(arguments, plan, *terminal.paragraph(summary))
         if not arguments.dry_run and not arguments.yes:
             confirm.require_terminal()
         return 0
-    if not arguments.json:
-        terminal.say(*view.plan(plan))
     confirm.require(f"Move {view.total(going)} into the trash?", yes=arguments.yes)
 
     result: Done = {"collected": [], "kept": []}
