@@ -20,8 +20,17 @@ class Manager(NamedTuple):
     """The install without the project's own code, where the manager has an option for that."""
     again: str = ""
     """What adds the project's own part to installed dependencies, if `install` would not."""
+    own_part: bytes | None = None
+    """A pattern that its lockfile matches when a spare is not the whole install. Empty matches always."""
+    repeats_members_scripts: bool = True
+    """Whether a second install runs the install scripts of a workspace's members."""
+    runtime: str = ""
     signature: bytes = b""
     """What the start of its lockfile holds, where two managers use one name."""
+
+    @property
+    def programs(self) -> list[str]:
+        return [self.program, self.runtime] if self.runtime else [self.program]
 
 
 _NODE = (
@@ -47,6 +56,7 @@ MANAGERS = (
         receipt="node_modules/.modules.yaml",
         inputs=(*_NODE, "pnpm-workspace.yaml", ".pnpmfile.*"),
         again="pnpm install --frozen-lockfile --config.optimistic-repeat-install=false",
+        runtime="node",
     ),
     Manager(
         "bun",
@@ -56,6 +66,7 @@ MANAGERS = (
         folder="node_modules",
         receipt="node_modules/[!.]*",
         inputs=(*_NODE, "bunfig.toml"),
+        runtime="node",
     ),
     Manager(
         "yarn",
@@ -65,6 +76,8 @@ MANAGERS = (
         folder=".yarn",
         receipt=".yarn/install-state.gz",
         inputs=_YARN,
+        own_part=b"",  # its install state holds paths, compressed
+        runtime="node",
         signature=b"\n__metadata:",
     ),
     Manager(
@@ -75,6 +88,8 @@ MANAGERS = (
         folder="node_modules",
         receipt="node_modules/.yarn-integrity",
         inputs=_YARN,
+        repeats_members_scripts=False,
+        runtime="node",
     ),
     Manager(
         "npm",
@@ -85,6 +100,7 @@ MANAGERS = (
         receipt="node_modules/.package-lock.json",
         inputs=_NODE,
         again="npm install --no-save --no-audit --no-fund",
+        runtime="node",
     ),
     Manager(
         "uv",
@@ -95,6 +111,7 @@ MANAGERS = (
         receipt=_PYTHON_RECEIPT,
         inputs=(*_PYTHON, "uv.toml"),
         dependencies_only="uv sync --frozen --no-install-workspace",
+        own_part=rb"source = \{ (editable|directory) ",
     ),
     Manager(
         "poetry",
@@ -105,9 +122,11 @@ MANAGERS = (
         receipt=_PYTHON_RECEIPT,
         inputs=(*_PYTHON, "poetry.toml"),
         dependencies_only="poetry install --no-root --no-directory",
+        own_part=b"",
+        runtime="python3",
     ),
-    Manager("go", ("go.sum",), "go.mod", "go mod download"),
-    Manager("cargo", ("Cargo.lock",), "Cargo.toml", "cargo fetch --locked"),
+    Manager("go", ("go.sum",), "go.mod", "go mod download", own_part=b""),
+    Manager("cargo", ("Cargo.lock",), "Cargo.toml", "cargo fetch --locked", own_part=b""),
     Manager(
         "bundle",
         ("Gemfile.lock",),
@@ -116,6 +135,7 @@ MANAGERS = (
         folder=".bundle",
         receipt=".bundle/ruby/*/specifications",
         inputs=(".ruby-version", "*.gemspec", ".bundle/config", "vendor/cache/*"),
+        runtime="ruby",
     ),
     Manager(
         "composer",
@@ -126,6 +146,8 @@ MANAGERS = (
         receipt="vendor/composer/installed.json",
         inputs=("*.patch",),
         dependencies_only="composer install --no-interaction --no-scripts --no-autoloader",
+        own_part=b"",
+        runtime="php",
     ),
 )
 """Where rivals' lockfiles lie side by side, the first wins: npm's is the one that gets left behind by accident."""

@@ -4,7 +4,7 @@ import fnmatch
 import os
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from crewd.config.schema import Defaults, RepoSettings
 from crewd.files import documents, paths
@@ -72,20 +72,26 @@ def plan(tree: str, settings: RepoSettings, defaults: Defaults, tracked: list[Tr
     host = step("host", settings.unsandboxed_hooks.prepare_worktree)
     if host and settings.runner == "sdx":
         raise CrewdError("the sdx runner rejects unsandboxed_hooks", "remove the host hook, or choose another runner")
-    after = step("warm_after", settings.prepare.warm_after if is_warm(settings, hook) else "")
-    return Plan(cwd, host, hook, after, workdir, installs, left_out)
+    found = Plan(cwd, host, hook, None, workdir, installs, left_out)
+    after = step("warm_after", settings.prepare.warm_after if is_warm(settings, found) else "")
+    return structs.replace(found, after=after)
 
 
-def is_warm(settings: RepoSettings, hook: Step | None) -> bool:
+def is_warm(settings: RepoSettings, plan: Plan) -> bool:
     if settings.prepare.warm is None:
-        return hook is not None and hook.layer == "detected"
+        # Go and Cargo keep their downloads outside the checkout, which leaves a spare nothing to hold.
+        return any(install.manager.folder for install in plan.installs)
     return settings.prepare.warm
 
 
-def hook_of(repo: Repo, settings: RepoSettings, defaults: Defaults) -> Step | None:
-    """The hook that a worktree like the main checkout would get."""
+def for_repo(repo: Repo, settings: RepoSettings, defaults: Defaults) -> Plan:
+    """What a worktree like the main checkout would get."""
     origin = source.find(repo, settings)
-    return plan(origin.tree if origin else repo.common, settings, defaults).hook
+    return plan(origin.tree if origin else repo.common, settings, defaults)
+
+
+def hook_of(repo: Repo, settings: RepoSettings, defaults: Defaults) -> Step | None:
+    return for_repo(repo, settings, defaults).hook
 
 
 def _committed(tree: str, path: str, tracked: list[Tracked]) -> str:

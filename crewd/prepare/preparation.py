@@ -17,7 +17,7 @@ from crewd.messages.errors import CrewdError
 from crewd.model import PrepareState, Worktree, hook_variables
 from crewd.prepare import dependency_links, env_files, staleness, step, submodules, withheld
 from crewd.prepare.env_files import Selection
-from crewd.prepare.execute import Site, hide_secrets
+from crewd.prepare.execute import Result, Site, hide_secrets
 from crewd.prepare.plan import Plan, Step, is_warm, plan
 from crewd.prepare.recipe import recipe
 from crewd.prepare.relocate import Unusable
@@ -155,31 +155,36 @@ class Preparation:
             self._left_out += submodules.check_out(source, site.tree, site.admin, tracked, online=True)
         with dependency_links.removed(site, steps.workdir, tracked):
             self._execute(steps, steps.host, env | own_variables)
-            self._execute(steps, self._try_spare(steps, env, tracked), env | own_variables)
+            if not self._use_spare(steps, env, own_variables, tracked):
+                self._execute(steps, steps.hook, env | own_variables)
             if not self._failures:
                 self._execute(steps, steps.after, env | own_variables)
         self._left_out += withheld.put_back(self._selection, site.tree, self._aside)
 
     def _execute(self, steps: Plan, command: Step | None, env: dict[str, str]) -> None:
-        if command is None:
-            return
+        if command:
+            result = self._result(steps, command, env)
+            self._failures += [result.failure, *result.notes] if result.failure else []
+            self._remarks += result.notes
+
+    def _result(self, steps: Plan, command: Step, env: dict[str, str]) -> Result:
         with self._slot():
             self._vet()
-            result = step.run(self._site, command, steps.cwd, env, self._selection, self._aside)
-        if result.failure:
-            self._failures += [result.failure, *result.notes]
-        self._remarks += result.notes
+            return step.run(self._site, command, steps.cwd, env, self._selection, self._aside)
 
-    def _try_spare(self, steps: Plan, env: dict[str, str], tracked: list[Tracked]) -> Step | None:
-        """Returns what is left to run of the hook."""
+    def _use_spare(self, steps: Plan, env: dict[str, str], own: dict[str, str], tracked: list[Tracked]) -> bool:
         site, files = self._site, self._selection.files
-        if not (self._stock and steps.hook and is_warm(site.settings, steps.hook)):
-            return steps.hook
+        if not (self._stock and steps.hook and is_warm(site.settings, steps)):
+            return False
         try:
-            self._stock.hand_over(site, recipe(site, steps.hook, env, files), self._vetted, files)
+            wanted = recipe(site, steps, env, files, tracked)
+            rest, self._handed_over = self._stock.hand_over(site, wanted, self._vetted, files)
+            result = self._result(steps, Step("detected", rest), env | own) if rest else Result(None)
+            if result.failure:
+                raise Unusable(f"on top of it, {result.failure}")
         except Unusable as why:
             site.log.note(f"no spare was used: {why}")
             self._remarks.append(f"no spare was used: {why}")
-            return steps.hook
-        self._remarks.append(_FROM_SPARE)
-        return None
+            return False
+        self._remarks += [_FROM_SPARE, *result.notes]
+        return True

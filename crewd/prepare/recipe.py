@@ -2,14 +2,18 @@
 
 import hashlib
 import os
+import shutil
 
 from msgspec import Struct, structs
 
 from crewd.files import paths
 from crewd.git import status
 from crewd.git.command import git
+from crewd.git.status import GITLINK, Tracked
 from crewd.prepare.execute import Site, runner_for
-from crewd.prepare.plan import Step
+from crewd.prepare.plan import Plan
+
+_ALWAYS_INPUTS = (".gitignore", ".gitattributes", ".tool-versions", "mise.toml", ".mise.toml")
 
 
 class Recipe(Struct, frozen=True):
@@ -17,6 +21,7 @@ class Recipe(Struct, frozen=True):
     runner: str
     workdir: str
     environment: str
+    tools: str
     copied_files: str
     inputs: str
 
@@ -28,31 +33,49 @@ class Recipe(Struct, frozen=True):
 def digest_files(top: str, files: list[str]) -> str:
     parts = []
     for path in files:
-        try:
+        parts.append(path)
+        if os.path.isfile(f"{top}/{path}") and os.access(f"{top}/{path}", os.R_OK):
             with open(f"{top}/{path}", "rb", opener=lambda f, flags: os.open(f, flags | os.O_NONBLOCK)) as file:
-                parts.append(f"{path}\0{hashlib.file_digest(file, 'sha256').hexdigest()}")
-        except OSError:
-            parts.append(path)
+                parts.append(hashlib.file_digest(file, "sha256").hexdigest())
     return paths.digest("\0".join(parts))
 
 
-def recipe(site: Site, hook: Step, env: dict[str, str], env_files: list[str]) -> Recipe:
+def recipe(site: Site, plan: Plan, env: dict[str, str], env_files: list[str], tracked: list[Tracked]) -> Recipe:
+    assert plan.hook
     settings = site.settings
     return Recipe(
-        command=hook.command,
-        runner=runner_for(hook, settings),
+        command=plan.hook.command,
+        runner=runner_for(plan.hook, settings),
         workdir=settings.workdir,
         environment=paths.digest(repr((sorted(env.items()), settings.sandbox))),
+        tools=tools([name for install in plan.installs for name in install.manager.programs]),
         copied_files=digest_files(site.tree, env_files),
-        inputs=paths.digest(_inputs(site)),
+        inputs=version(site, inputs(site, plan, tracked), on_disk=bool(plan.installs)),
     )
 
 
-def _inputs(site: Site) -> str:
-    if globs := site.settings.prepare.warm_inputs:
-        files = status.tracked(site.admin, site.tree, *(f":(glob){glob}" for glob in globs))
-        if files:  # globs that match nothing would make every spare fit
-            # What git ignores decides what a spare holds.
-            return repr([files, status.tracked(site.admin, site.tree, ":(glob)**/.gitignore")])
-    # The index, not HEAD's tree: it also tells a sparse checkout from a full one.
-    return git(site.admin, "ls-files", "-zsv", tree=site.tree)
+def tools(programs: list[str]) -> str:
+    """Changes when one of them is upgraded in place, unless it is a version manager's shim."""
+    found = map(os.stat, filter(None, map(shutil.which, programs)))
+    return repr([(about.st_ino, about.st_mtime_ns) for about in found])
+
+
+def inputs(site: Site, plan: Plan, tracked: list[Tracked]) -> list[str]:
+    """Pathspecs for the files that the hook is known to depend on. With none, that is the whole tree."""
+    listed = [f":(glob){glob}" for glob in site.settings.prepare.warm_inputs]
+    if plan.installs:
+        names = {name for one in plan.installs for name in (one.manager.manifest, one.lockfile, *one.manager.inputs)}
+        submodules = [f":(literal){file.path}" for file in tracked if file.mode == GITLINK]
+        return [*anywhere(sorted({*names, *_ALWAYS_INPUTS})), *submodules, *listed]
+    # Globs that match nothing would make every spare fit. What git ignores decides what a spare holds.
+    return [*listed, *anywhere([".gitignore"])] if listed and status.tracked(site.admin, site.tree, *listed) else []
+
+
+def anywhere(names: list[str]) -> list[str]:
+    return [pathspec for name in names for pathspec in (name, f"*/{name}")]
+
+
+def version(site: Site, pathspecs: list[str], *, on_disk: bool) -> str:
+    """From the index, which tells a sparse checkout from a full one. `on_disk` adds edits and new files."""
+    options = ["--modified", "--others"] if on_disk else []
+    return paths.digest(git(site.admin, "ls-files", "-zsv", *options, "--", *pathspecs, tree=site.tree))

@@ -3,9 +3,9 @@
 import os
 import re
 import secrets
-import shutil
 import stat
-from collections.abc import Iterator
+import time
+from collections import Counter
 
 from msgspec import Struct
 
@@ -14,7 +14,10 @@ from crewd.messages.errors import CrewdError
 
 _PLAIN_PATH = re.compile(r"[A-Za-z0-9_./+@-]+")
 _LONGEST_SHEBANG = 255
-_CHUNK, _LONGEST_MARK = 1 << 22, 16
+_CHUNK, _LONGEST_MARK = 1 << 22, 80
+DEPTH = "d/" * 16
+"""A spare is built this deep, so that a relative path out of it starts with more `../` than any other path does."""
+_WAY_OUT = "../" * (DEPTH.count("/") + 4)
 _LARGEST_REWRITE = 50_000_000
 
 
@@ -28,11 +31,12 @@ class Marks(Struct, frozen=True):
     token: str
     port: int
     commit: str
+    made_at: float
 
     @classmethod
     def make(cls, commit: str) -> "Marks":
         # The port is far too long to be real, so that no other number is mistaken for it.
-        return cls(secrets.token_hex(6), (10**13 + secrets.randbelow(10**13)) * 10, commit)
+        return cls(secrets.token_hex(6), (10**13 + secrets.randbelow(10**13)) * 10, commit, time.time())
 
     @property
     def name(self) -> str:
@@ -61,37 +65,51 @@ class Baked(Struct):
     """By how much the path may grow before a script's first line is too long."""
     commit: str = ""
     """Set when the output names the commit, and so fits no other."""
+    own_inodes: set[int] = set()
+    """Files with several names, all of them in the output. Any other such file is shared with a package store."""
+    own_bytes: int = 0
+    """What a copy takes on the disk."""
 
 
-def _files(tree: str, outputs: list[str]) -> Iterator[str]:
-    for output in outputs:
-        yield f"{tree}/{output}"
-        if not os.path.islink(f"{tree}/{output}"):
-            yield from (entry.path for _, names in folders.walk(f"{tree}/{output}") for entry in names.values())
-
-
-def scan(tree: str, outputs: list[str], marks: Marks) -> Baked:
-    baked = Baked(tree)
-    token, port, commit = marks.token, str(marks.port // 10), marks.commit[:7]
-    for path in _files(tree, outputs):
-        relative, status = path[len(tree) + 1 :], os.lstat(path)
-        if token in relative.lower() or port in relative:
-            raise Unusable(f"the name of {relative} depends on the worktree")
-        found: set[str] = set()
-        if stat.S_ISLNK(status.st_mode):
-            found = {mark for mark in (port, commit) if mark in os.readlink(path)}
-            _note_link(baked, path, relative, marks)
-        elif stat.S_ISREG(status.st_mode):
-            if status.st_nlink > 1:  # shared with a package cache, and through it with other worktrees
-                os.replace(shutil.copy2(path, f"{tree}/../unshared"), path)
-            found = _search(path, [token, token.upper(), port, commit])
-        if port in found:
-            raise Unusable(f"{relative} holds the worktree's port")
-        if commit in found or commit in relative:
-            baked.commit = marks.commit
-        if found & {token, token.upper()}:
-            _note_file(baked, path, relative, marks)
+def scan(top: str, origin: str, marks: Marks) -> Baked:
+    """`top` holds what was built in `origin`."""
+    baked = Baked(origin)
+    names_seen: Counter[int] = Counter()
+    for _, names in folders.walk(top):
+        for entry in names.values():
+            status = entry.stat(follow_symlinks=False)
+            if stat.S_ISREG(status.st_mode) and status.st_nlink > 1:
+                names_seen[status.st_ino] += 1
+                if names_seen[status.st_ino] == status.st_nlink:
+                    baked.own_inodes.add(status.st_ino)
+            if status.st_nlink == 1 or status.st_ino in baked.own_inodes or stat.S_ISDIR(status.st_mode):
+                baked.own_bytes += status.st_blocks * 512
+            _scan_one(baked, entry.path, entry.path[len(top) + 1 :], status, marks)
     return baked
+
+
+def _scan_one(baked: Baked, path: str, relative: str, status: os.stat_result, marks: Marks) -> None:
+    token, port, commit = marks.token, str(marks.port // 10), marks.commit[:7]
+    if token in relative.lower() or port in relative:
+        raise Unusable(f"the name of {relative} depends on the worktree")
+    found: set[str] = set()
+    if stat.S_ISLNK(status.st_mode):
+        found = {mark for mark in (port, commit) if mark in os.readlink(path)}
+        _note_link(baked, path, relative, marks)
+    elif stat.S_ISREG(status.st_mode):
+        # What a package store had before the build cannot mention it.
+        if status.st_nlink == 1 or status.st_mtime > marks.made_at - 1:
+            found = _search(path, [token, token.upper(), port, commit, _WAY_OUT])
+    elif not stat.S_ISDIR(status.st_mode):
+        raise Unusable(f"{relative} is a socket or a pipe")
+    if port in found:
+        raise Unusable(f"{relative} holds the worktree's port")
+    if _WAY_OUT in found:
+        raise Unusable(f"{relative} holds a relative path that leads out of the worktree")
+    if commit in found or commit in relative:
+        baked.commit = marks.commit
+    if found & {token, token.upper()}:
+        _note_file(baked, path, relative, marks)
 
 
 def _search(path: str, marks: list[str]) -> set[str]:
@@ -106,7 +124,9 @@ def _search(path: str, marks: list[str]) -> set[str]:
 
 def _note_link(baked: Baked, path: str, relative: str, marks: Marks) -> None:
     target = os.readlink(path)
-    if not os.path.isabs(target) and not paths.within(os.path.normpath(f"{path}/../{target}"), baked.origin):
+    if not os.path.isabs(target) and not paths.within(
+        os.path.normpath(f"{baked.origin}/{relative}/../{target}"), baked.origin
+    ):
         raise Unusable(f"the link {relative} leads out of the worktree")
     if marks.token in target:
         _check_rewritable(os.fsencode(target), relative, baked.origin, marks)
@@ -160,14 +180,12 @@ def rewrite(tree: str, baked: Baked, target: str) -> None:
 
     for relative in baked.texts:
         path = f"{tree}/{relative}"
-        mode = os.stat(path).st_mode
-        os.chmod(path, mode | stat.S_IWUSR)
-        with open(path, "r+b") as file:
-            content = moved(file.read())
-            file.seek(0)
+        with open(path, "rb") as file:
+            mode, content = os.fstat(file.fileno()).st_mode, moved(file.read())
+        os.unlink(path)  # a package store or another spare may share the file
+        with open(path, "xb") as file:
             file.write(content)
-            file.truncate()
-        os.chmod(path, mode)
+            os.fchmod(file.fileno(), stat.S_IMODE(mode))
     for relative in baked.links:
         path = f"{tree}/{relative}"
         destination = moved(os.fsencode(os.readlink(path)))
