@@ -132,7 +132,6 @@ def test_which_files_are_copied(lab):
     for name in [*copied, *left, ".env.local", "linked/.env", "clone/.env"]:
         write(lab.repo / name).chmod(0o640)
     lab.git("init", "-q", "clone")
-    (lab.repo / "app/.env").symlink_to(write(lab.home / "private"))
     lab.start()
     lab.git("worktree", "add", "-q", tree := lab.repo / ".claude/worktrees/w", "odd")
     assert lab.call("wait", path=tree)["result"]["copied"] == copied

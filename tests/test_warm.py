@@ -22,8 +22,12 @@ def warm(lab, command=INSTALL, *entry, runner="none", count=1):
 
 
 def stocked(lab, count=1):
-    eventually(lambda: spares(lab)["ready"] == count or spares(lab)["detail"])
+    eventually(lambda: (found := spares(lab)) and (found["ready"] == count or found["detail"]))
     assert spares(lab)["ready"] == count, spares(lab)
+
+
+def trouble(lab):
+    return eventually(lambda: (spares(lab) or {}).get("detail"))
 
 
 def only_while(file):
@@ -64,7 +68,7 @@ def test_a_spare_is_built_in_the_sandbox_at_low_priority_and_refilled(lab, runne
 def test_spares_show_in_status_and_leave_no_mark_on_the_repo(lab):
     before = lab.git("for-each-ref"), lab.git("worktree", "list")
     warm(lab, INSTALL, "gc.fetch = false")
-    assert spares(lab) == {"ready": 1, "wanted": 1, "detail": "", "size": None}
+    assert spares(lab).items() > {"ready": 1, "wanted": 1, "detail": ""}.items() and spares(lab)["size"] > 0
     assert "spare" in lab.ctl("status").stdout
     assert (lab.git("for-each-ref"), lab.git("worktree", "list")) == before
     assert lab.json("status")["worktrees"] == []
@@ -84,12 +88,14 @@ def test_paths_in_the_output_point_at_the_new_worktree(lab):
     assert (tree / "tmp/pids").is_dir()
 
 
-def test_hard_links_to_a_cache_are_broken(lab):
+def test_hard_links_to_a_cache_stay_and_the_cache_is_not_rewritten(lab):
     cached = write(lab.home / "cached", "shared")
-    warm(lab, f"mkdir node_modules; ln {cached} node_modules/file")
+    named = f"pwd >{lab.home}/named-$$; ln {lab.home}/named-$$ node_modules/named"
+    warm(lab, f"mkdir node_modules; ln {cached} node_modules/file; {named}")
     tree = ready(lab)
-    assert (detail(lab, tree), read(tree / "node_modules/file")) == (FROM_SPARE, "shared")
-    assert (tree / "node_modules/file").stat().st_nlink == 1
+    assert detail(lab, tree) == FROM_SPARE and (tree / "node_modules/file").samefile(cached)
+    assert read(tree / "node_modules/named") == f"{tree}\n"
+    assert not any(str(tree) in read(file) for file in lab.home.glob("named-*"))
 
 
 @pytest.mark.parametrize(
@@ -102,14 +108,15 @@ def test_hard_links_to_a_cache_are_broken(lab):
         ("echo $(($(printenv CREWD_'PORT') + 1)) >made.out", "holds the worktree's port"),
         ("git rev-parse --abbrev-ref HEAD >made.out", "holds the worktree's branch"),
         ("echo $(git branch --show-current) >made.out", "asks git for the worktree's branch"),
+        ("realpath --relative-to=. ~ >made.out", "a relative path that leads out"),
         ("case $PWD in */spares/*) exit 3; esac; : >made.out", "exited with status 3"),
     ],
-    ids=["binary", "tracked", "copied", "variable", "port", "branch", "current-branch", "failure"],
+    ids=["binary", "tracked", "copied", "variable", "port", "branch", "current-branch", "relative", "failure"],
 )
 def test_where_a_spare_cannot_be_right_the_hook_runs_and_the_reason_is_given(lab, command, reason):
     write(lab.repo / ".env")
     start(lab, "none", command, "prepare.warm = true", "prepare.warm_min_free_gb = 0")
-    assert reason in eventually(lambda: spares(lab)["detail"])
+    assert reason in trouble(lab)
     tree = ready(lab)
     assert reason in detail(lab, tree)
     assert (tree / "made.out").exists()
@@ -127,7 +134,7 @@ def test_a_mark_that_cannot_be_rewritten_is_found(tmp_path, content):
     forms |= {"name": marks.name, "name_upper": marks.name.upper(), "folder": tree.parent, "id": marks.id}
     write(tree / "out", content.format(**forms, branch=marks.branch, padding="x" * ((1 << 22) - 5)))
     with pytest.raises(Unusable, match="holds the worktree's"):
-        relocate.scan(str(tree), ["out"], marks)
+        relocate.scan(str(tree), str(tree), marks)
 
 
 def test_a_link_to_the_main_checkout_does_not_cost_it_its_env_file(lab, runner):
@@ -135,17 +142,17 @@ def test_a_link_to_the_main_checkout_does_not_cost_it_its_env_file(lab, runner):
     original = write(lab.repo / "local/.env")
     command = "rm -r local && ln -s $CREWD_REPO/local local"
     start(lab, runner, command, "prepare.warm = true", "prepare.warm_min_free_gb = 0")
-    assert "changes a copied file" in eventually(lambda: spares(lab)["detail"])
+    assert "changes a copied file" in trouble(lab)
     assert original.exists()
 
 
 def test_a_link_out_of_the_worktree_is_refused(tmp_path):
     (tmp_path / "link").symlink_to("../shared")
     with pytest.raises(Unusable, match="leads out"):
-        relocate.scan(str(tmp_path), ["link"], Marks.make("c" * 40))
+        relocate.scan(str(tmp_path), str(tmp_path), Marks.make("c" * 40))
 
 
-@pytest.mark.parametrize(("name", "reason"), [("it's", "need quoting"), ("x" * 220, "too long")], ids=["quote", "long"])
+@pytest.mark.parametrize(("name", "reason"), [("it's", "need quoting"), ("x" * 230, "too long")], ids=["quote", "long"])
 def test_an_awkward_path_gets_the_hook_and_the_spare_is_kept(lab, name, reason):
     warm(lab, 'echo "#!$PWD/sh" >made.out')
     tree = ready(lab, name)

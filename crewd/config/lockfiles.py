@@ -11,7 +11,7 @@ class Manager(NamedTuple):
     """Managers with the same manifest are rivals: only one of them installs a folder."""
     install: str
     folder: str = ""
-    """Where the install puts dependencies, if that is in the checkout."""
+    """Where the install puts dependencies, or its record of them, if that is in the checkout."""
     receipt: str = ""
     """A glob for what each install writes anew, whoever runs it."""
     inputs: tuple[str, ...] = ()
@@ -73,7 +73,7 @@ MANAGERS = (
         ("yarn.lock",),
         "package.json",
         "yarn install --immutable",
-        folder=".yarn",
+        folder=".yarn/install-state.gz",
         receipt=".yarn/install-state.gz",
         inputs=_YARN,
         own_part=b"",  # its install state holds paths, compressed

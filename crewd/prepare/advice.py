@@ -1,14 +1,18 @@
 """The line or two that an agent is told about its worktree."""
 
+import functools
 import os
 import shlex
 import threading
 
 from crewd.config import lockfiles
 from crewd.config.schema import RepoSettings
+from crewd.git import base, locate, provenance, status
+from crewd.git.reader import reading
 from crewd.messages import text
+from crewd.messages.errors import CrewdError
 from crewd.model import Worktree
-from crewd.prepare import staleness
+from crewd.prepare import detect, recipe, staleness
 from crewd.store import hook_log
 from crewd.store.records import TO_PREPARE, Record
 
@@ -35,17 +39,33 @@ class Told:
 
 
 def on_arrival(settings: RepoSettings, record: Record, merged_into: str | None, *, paused: bool) -> list[str]:
-    lines = _copied(record), _preparation(settings, record, paused), _merged(merged_into)
+    lines = _copied(record), _left_out(record), _preparation(settings, record, paused), _merged(merged_into)
     return [f"crewd: {line}" for line in lines if line]
 
 
 def on_stale_install(worktree: Worktree, record: Record) -> list[str]:
     if record.phase != "ready" or not (changed := staleness.changed_lockfiles(worktree)):
         return []
-    return [
-        f"crewd: {text.printable(text.some(changed))} changed after the dependencies were installed. "
-        f"`crewctl prepare {shlex.quote(text.printable(worktree.path))}` installs them again."
-    ]
+    news = f"crewd: {text.printable(text.some(changed))} changed after the dependencies were installed."
+    # `crewctl prepare` vouches for the code, which is not for an agent to do.
+    if worktree.head and _has_foreign_commits(worktree.path, worktree.head, record.released):
+        return [f"{news} This worktree now has someone else's commits, so ask the user before you install."]
+    return [f"{news} `crewctl prepare {shlex.quote(text.printable(worktree.path))}` installs them again."]
+
+
+@functools.lru_cache(maxsize=64)
+def _has_foreign_commits(tree: str, head: str, released: str) -> bool:
+    try:
+        repo = locate.repo_at(tree)
+        with reading(repo) as reader:
+            found = base.find(repo, reader, "")
+        return bool(provenance.foreign_commits(repo, found, head, released))
+    except CrewdError:
+        return True
+
+
+def _left_out(record: Record) -> str:
+    return f"this worktree did not get {text.printable(text.some(record.left_out))}." if record.left_out else ""
 
 
 def _copied(record: Record) -> str:
@@ -61,20 +81,30 @@ def _preparation(settings: RepoSettings, record: Record, paused: bool) -> str:
         )
     if record.phase == "failed":
         tail = "".join(f"\n  {line}" for line in hook_log.last_lines(record.path, 5))
-        return f"preparation failed: {text.printable(record.detail)}. Retry with `crewctl prepare {path}`.{tail}"
+        retry = "Ask the user to allow that, then run" if "`crewctl add " in record.detail else "Retry with"
+        return f"preparation failed: {text.printable(record.detail)}. {retry} `crewctl prepare {path}`.{tail}"
     if paused and record.phase == "queued":
         return "this worktree is not prepared, because crewd is paused. The user can run `crewctl resume`."
     if record.phase in TO_PREPARE:
         return f"preparation is still running. Do not start another install; `crewctl wait {path}` waits for it."
-    workdir = os.path.join(record.path, settings.workdir)
-    for lockfile in lockfiles.found_in(workdir):
-        if lockfile.folder and not os.path.exists(f"{workdir}/{lockfile.folder}"):
-            where = f" in {text.printable(settings.workdir)}" if settings.workdir else ""
-            return f"dependencies are not installed; `{lockfile.install}`{where} installs them."
-    return ""
+    return _missing_dependencies(record.path, os.path.normpath(f"/{settings.workdir}").lstrip("/"))
 
 
-def _merged(base: str | None) -> str:
-    if base is None:
+def _missing_dependencies(tree: str, workdir: str) -> str:
+    try:
+        tracked = status.tracked(locate.git_dir_of(tree) or tree, tree, *recipe.anywhere(sorted(lockfiles.NAMES)))
+    except CrewdError:
         return ""
-    return f"this branch is already merged into {text.printable(base)}, so new work belongs in a fresh worktree."
+    missing = [
+        f"`{install.launcher or ''}{install.manager.install}`"
+        + (install.folder and f" in {text.printable(install.folder)}")
+        for install in detect.detect(tree, workdir, tracked)[0]
+        if install.manager.folder and not os.path.exists(f"{tree}/{install.path(install.manager.folder)}")
+    ]
+    return f"dependencies are not installed; {text.some(missing)} installs them." if missing else ""
+
+
+def _merged(label: str | None) -> str:
+    if label is None:
+        return ""
+    return f"this branch is already merged into {text.printable(label)}, so new work belongs in a fresh worktree."

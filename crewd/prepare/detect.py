@@ -15,7 +15,7 @@ from crewd.files import documents, folders
 from crewd.git.status import Tracked
 from crewd.messages.errors import CrewdError
 
-MOST_INSTALLS, _DEEPEST = 16, 3
+MOST_INSTALLS = 16
 _NOT_THE_PROJECT = re.compile(
     r"(^|/)\.|(^|[/_.-])(node_modules|vendor(ed)?|third.?party|test(s|ing|data)?|fixtures?|examples?|samples?|demos?"
     r"|templates?|bench(es|marks?)?|perf|fuzz|playgrounds?)($|[/_.-])",
@@ -43,7 +43,7 @@ def detect(tree: str, workdir: str, tracked: list[Tracked]) -> tuple[list[Instal
     found: dict[str, set[str]] = {}
     for file in tracked:
         folder, _, name = file.path.rpartition("/")
-        if name in NAMES and not file.skipped and _is_part_of(workdir, folder):
+        if name in NAMES and not file.skipped and is_part_of(workdir, folder):
             found.setdefault(folder, set()).add(name)
     main = [folder for folder in found if not _BESIDE_THE_PROJECT.search(folder.removeprefix(workdir))]
     installs: list[Install] = []
@@ -63,11 +63,12 @@ def detect(tree: str, workdir: str, tracked: list[Tracked]) -> tuple[list[Instal
     return usable, left_out
 
 
-def _is_part_of(workdir: str, folder: str) -> bool:
+def is_part_of(workdir: str, folder: str) -> bool:
+    """Whether a lockfile in `folder` belongs to the project in `workdir`, rather than to a fixture or an example."""
     if folders.is_under(workdir, [folder]):
         return True
     below = folder.removeprefix(workdir).lstrip("/")
-    return folders.is_under(folder, [workdir]) and below.count("/") < _DEEPEST and not _NOT_THE_PROJECT.search(below)
+    return folders.is_under(folder, [workdir]) and not _NOT_THE_PROJECT.search(below)
 
 
 def _in_folder(tree: str, folder: str, names: set[str]) -> list[Install]:

@@ -32,10 +32,6 @@ class Selection(Struct, frozen=True):
     left_out: list[str] = []
 
 
-def wanted(repo: Repo, settings: RepoSettings, tree: str, admin: str) -> list[str]:
-    return select(repo, settings, tree, admin).files
-
-
 def select(repo: Repo, settings: RepoSettings, tree: str, admin: str) -> Selection:
     """Files that match, and that both checkouts ignore: otherwise `git add -A` would commit a secret."""
     origin = source.find(repo, settings)

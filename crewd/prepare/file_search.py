@@ -30,13 +30,13 @@ class Search:
         """A group that would pass the limit is left out whole, the largest first: half a build folder is no use."""
         starts = dict.fromkeys(["", os.path.normpath(self._settings.workdir).strip(".")])
         globs = [f"{start}/{glob}".lstrip("/") for start in starts for glob in self._settings.prepare.copy]
-        groups = {glob: _bounded(self._glob(glob)) for glob in globs}
+        groups = [(glob, _bounded(self._glob(glob))) for glob in globs]
         try:
-            groups |= self._included()
+            groups += self._included().items()
         except CrewdError as error:
             self.left_out.append(f"what .worktreeinclude lists ({error})")
         found: set[str] = set()
-        for name, files in sorted(groups.items(), key=lambda group: len(group[1])):
+        for name, files in sorted(groups, key=lambda group: len(group[1])):
             if len(found) + len(files - found) > MAX_FILES:
                 self.left_out.append(f"{name} (it would pass the limit of {MAX_FILES:,} copied files)")
             else:

@@ -116,12 +116,14 @@ class Preparation:
             steps = plan(site.tree, site.settings, self._defaults, tracked)
             if not steps.steps:
                 self._remarks.append("no lockfile was detected" if site.settings.prepare.detect else "no hook is set")
+                if site.settings.prepare.detect:  # git may yet bring one
+                    staleness.stamp(site.admin, steps.workdir, tracked, index)
                 return "ready"
             self._left_out += steps.left_out
             spared.set_aside(worktree)
             self._install(steps, tracked, hook_variables(site.repo.path, site.tree, worktree.branch, self._id, port))
             if not self._failures:
-                staleness.stamp(site.admin, tracked, index)
+                staleness.stamp(site.admin, steps.workdir, tracked, index)
             return "failed" if self._failures else "ready"
         except BaseException as error:
             self._failures.append(str(error))

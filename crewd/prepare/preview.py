@@ -16,9 +16,13 @@ def preview(
 ) -> replies.Plan:
     """With no worktree, of one that would be made from the main checkout."""
     tree, admin = (worktree.path, worktree.admin) if worktree else (view.repo.path, view.repo.common)
-    steps = [] if skip else plan.plan(tree, settings, defaults).steps
+    steps = []
+    if not skip:
+        steps = (
+            plan.plan(tree, settings, defaults) if worktree else plan.for_repo(view.repo, settings, defaults)
+        ).steps
     head = worktree.head if worktree else None
-    files = env_files.wanted(view.repo, settings, tree, admin)
+    files = env_files.select(view.repo, settings, tree, admin).files
     return {
         "path": tree,
         "workdir": os.path.normpath(os.path.join(tree, settings.workdir)),

@@ -183,9 +183,9 @@ def rewrite(tree: str, baked: Baked, target: str) -> None:
         with open(path, "rb") as file:
             mode, content = os.fstat(file.fileno()).st_mode, moved(file.read())
         os.unlink(path)  # a package store or another spare may share the file
-        with open(path, "xb") as file:
-            file.write(content)
-            os.fchmod(file.fileno(), stat.S_IMODE(mode))
+        with open(path, "xb") as rewritten:
+            rewritten.write(content)
+            os.fchmod(rewritten.fileno(), stat.S_IMODE(mode))
     for relative in baked.links:
         path = f"{tree}/{relative}"
         destination = moved(os.fsencode(os.readlink(path)))

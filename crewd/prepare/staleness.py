@@ -11,6 +11,7 @@ from crewd.git import status
 from crewd.git.status import Tracked
 from crewd.messages.errors import CrewdError
 from crewd.model import Worktree
+from crewd.prepare import detect
 from crewd.store import versioned
 
 STAMP = "crewd-installed.json"
@@ -25,6 +26,7 @@ class _Stamp(Struct):
     """The blob of each, by its path."""
     index: tuple[int, int]
     """The version of the index that they were read from."""
+    workdir: str = ""
 
 
 def index_version(admin: str) -> tuple[int, int]:
@@ -32,17 +34,18 @@ def index_version(admin: str) -> tuple[int, int]:
     return index.st_ino, index.st_mtime_ns
 
 
-def _blobs(tracked: list[Tracked]) -> dict[str, str]:
+def _blobs(tracked: list[Tracked], workdir: str) -> dict[str, str]:
     return {
         file.path: file.oid
         for file in tracked
         if file.path.rpartition("/")[2] in _NAMES and not file.skipped and file.path.isprintable()
+        if detect.is_part_of(workdir, os.path.dirname(file.path))
     }
 
 
-def stamp(admin: str, tracked: list[Tracked], index: tuple[int, int]) -> None:
+def stamp(admin: str, workdir: str, tracked: list[Tracked], index: tuple[int, int]) -> None:
     """`tracked` and `index` are from before the install, since git may bring a new lockfile during it."""
-    versioned.write(f"{admin}/{STAMP}", _Stamp(_blobs(tracked), index), durable=False)
+    versioned.write(f"{admin}/{STAMP}", _Stamp(_blobs(tracked, workdir), index, workdir), durable=False)
 
 
 def changed_lockfiles(worktree: Worktree) -> tuple[str, ...]:
@@ -64,7 +67,7 @@ def _changed(admin: str, tree: str, installed_at: float, index: tuple[int, int])
     tracked = status.tracked(admin, tree, *(f":(glob)**/{name}" for name in _NAMES))
     if any(file.flag == "M" for file in tracked):  # no install can read a lockfile with a conflict in it
         return ()
-    return tuple(path for path, blob in _blobs(tracked).items() if stamped.lockfiles.get(path) != blob)
+    return tuple(path for path, blob in _blobs(tracked, stamped.workdir).items() if stamped.lockfiles.get(path) != blob)
 
 
 def _installed_by_hand(lockfile: str, installed_at: float) -> bool:

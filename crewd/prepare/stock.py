@@ -36,7 +36,8 @@ class Summary(Struct, frozen=True):
     ready: int
     wanted: int
     trouble: str
-    folders: tuple[str, ...]
+    size: int
+    """The bytes that dropping them would free. With reflinks, an upper bound."""
 
 
 class Stock:
@@ -64,8 +65,8 @@ class Stock:
 
     def summary(self) -> Summary | None:
         """None when the repo keeps no spares."""
-        places = tuple(spare.folder for spare in (*self._spares, self._seed) if spare)
-        return Summary(len(self._spares), self._wanted, self._trouble, places) if self._wanted else None
+        size = sum(spare.baked.own_bytes for spare in (*self._spares, self._seed) if spare)
+        return Summary(len(self._spares), self._wanted, self._trouble, size) if self._wanted else None
 
     def clear(self) -> None:
         self._wanted, self._basis, self._trouble = 0, (), ""
@@ -155,9 +156,8 @@ class Stock:
         if built is None:
             return
         log.info("spare ready", repo=order.repo.path, commit=commit)
-        reflinks = duplicate.has_reflinks(built.folder)
         self._copy_costs = built.baked.own_bytes if built.detected else _ROOM_UNASKED
-        if built.detected or reflinks:
+        if built.detected or duplicate.has_reflinks(built.folder):
             self._seed = built
         else:
             self._add(built)

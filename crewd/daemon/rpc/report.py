@@ -56,7 +56,7 @@ def _repo(controller: Controller) -> replies.Repo:
         "auto": snapshot.settings.gc.auto,
         "discovered": controller.path in snapshot.config.discovered,
         "size": sum(tree.record.size or 0 for tree in snapshot.trees.values()),
-        "spares": {"ready": stock.ready, "wanted": stock.wanted, "detail": stock.trouble, "size": None}
+        "spares": {"ready": stock.ready, "wanted": stock.wanted, "detail": stock.trouble, "size": stock.size}
         if stock
         else None,
     }
