@@ -46,3 +46,7 @@ def write(setup: Setup) -> None:
 def delete() -> None:
     with contextlib.suppress(FileNotFoundError):
         os.unlink(file())
+
+
+def exists() -> bool:
+    return os.path.lexists(file())

@@ -1,0 +1,50 @@
+"""What a sweep would do to a repo, worked out with no daemon and without leaving a mark."""
+
+import time
+
+from msgspec import Struct, structs
+
+from crewd.collect.decide import USUAL_CLEAN, Decision, Facts, Standing, decide
+from crewd.collect.observe import Observer
+from crewd.config.load import Config
+from crewd.config.schema import RepoSettings
+from crewd.git import registry
+from crewd.git.view import read_view
+from crewd.model import Merge, Reason, Repo
+from crewd.store import pins, records
+
+
+class Outlook(Struct, frozen=True):
+    facts: Facts
+    decision: Decision
+    collected_if_merged: bool
+    """It is pushed, so a fetch may show that it has merged, and nothing else keeps it."""
+    cleanable: bool
+    """A sweep leaves it, but `crewctl clean` would offer it."""
+
+
+def of_repo(repo: Repo, settings: RepoSettings, config: Config) -> list[Outlook]:
+    if not registry.admins(repo):
+        return []
+    view, known = read_view(repo, settings.base), (records.load(settings.path) or records.Memory()).worktrees
+    holds, gc, outlooks = pins.current(), settings.gc, []
+    for facts in Observer(repo).look(view, settings, known):
+        record, guards = known.get(facts.worktree.id), []
+        if facts.worktree.id in holds:
+            guards.append(Reason("pinned", "pinned"))
+        if pins.PAUSE in holds or not config.gc_enabled:
+            guards.append(Reason("paused", "collection is paused"))
+        standing, now = Standing(tuple(guards), agent_seen=record.agent_seen if record else 0), time.time()
+        decision = decide(facts, standing, gc, now)
+        may_have_merged = gc.fetch and facts.merge.state == "unmerged" and facts.unpushed == 0
+        if_merged = decide(structs.replace(facts, merge=Merge("merged")), standing, gc, now)
+        stays = "collect" not in (decision.action, decision.upcoming) and decision.action != "shelve"
+        outlooks.append(
+            Outlook(
+                facts,
+                decision,
+                collected_if_merged=may_have_merged and "collect" in (if_merged.action, if_merged.upcoming),
+                cleanable=stays and decide(facts, standing, gc, now, USUAL_CLEAN).action is not None,
+            )
+        )
+    return sorted(outlooks, key=lambda outlook: outlook.facts.worktree.path)

@@ -1,0 +1,1 @@
+"""`crewctl setup`: its plan, and how that is shown."""
