@@ -227,3 +227,15 @@ def test_the_hook_imports_nothing_from_the_directory_of_the_agent(lab):
     write(lab.repo / "json.py", f"open({os.fspath(lab.top / 'imported')!r}, 'w')")
     claude_event(lab, lab.repo)
     assert not (lab.top / "imported").exists()
+
+
+def test_advice_is_given_at_a_sessions_first_prompt_only(lab):
+    write(lab.repo / ".env")
+    lab.start()
+    tree = lab.create()
+
+    def told(session):
+        payload = {"hook_event_name": "BeforeAgent", "session_id": session, "cwd": str(tree)}
+        return "copied .env" in lab.ctl("hook", "gemini", stdin=json.dumps(payload)).stdout
+
+    assert [told("one"), told("one"), told("two")] == [True, False, True]

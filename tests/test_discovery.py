@@ -8,7 +8,8 @@ import pytest
 
 from crewd.config import added, load
 from crewd.discovery.finder import Finder
-from tests.lab import eventually, write
+from tests.hooking import claude_event, hook, hooks
+from tests.lab import eventually, read, write
 
 
 @pytest.fixture(autouse=True)
@@ -64,3 +65,17 @@ def test_a_discovered_repo_gets_no_secrets_and_a_removal_lasts(lab):
     assert secrets() == []
     lab.ctl("add")
     assert secrets() == [("NPM_TOKEN", "BUF_TOKEN")]
+
+
+@pytest.mark.parametrize("way", ["central folder", "agent's hook"])
+def test_the_worktree_that_reveals_a_repo_is_prepared_without_secrets_or_trust(lab, way):
+    lab.repo_hook('echo "[$NPM_TOKEN$MY_SECRET]" >hook.out')
+    hooks(lab, hook("theirs", "touch ran.out", "worktree_created"), file=lab.repo / ".crewd/conditional-hooks.json")
+    lab.env |= {"NPM_TOKEN": "s3cret", "MY_SECRET": "s3cret"}
+    lab.start(top=["discover = true"], defaults=['manage = "agents"', 'prepare.env = ["NPM_*", "MY_SECRET"]'], repos=[])
+    if way == "central folder":
+        tree = lab.create(root=lab.home / ".codex/worktrees/ab12")
+    else:
+        claude_event(lab, tree := lab.create())
+    assert eventually(lambda: read(tree / "hook.out")) == "[]\n"
+    assert lab.json("conditional-hooks")["sources"][1]["status"] == "untrusted"

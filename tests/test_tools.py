@@ -1,5 +1,6 @@
 """Other tools' worktrees: which are managed, who prepares them, and their live sessions."""
 
+import fcntl
 import json
 import os
 
@@ -142,7 +143,7 @@ def test_a_copilot_session_counts_while_its_process_lives(lab, tree, quote):
     assert who(tree) == []
 
 
-def test_a_codex_thread_counts_while_its_lock_is_open(lab, tree):
+def test_a_codex_thread_counts_while_its_lock_is_held(lab, tree):
     elsewhere, lock = lab.create("other"), write(lab.home / ".codex/thread-writer-locks/t1.lock")
     write(lab.repo / ".git/worktrees/w/codex-thread.json", '{"version": 1, "ownerThreadId": "t1"}')
     records = [{"type": kind, "payload": {"cwd": str(elsewhere)}} for kind in ("session_meta", "turn_context")]
@@ -150,9 +151,9 @@ def test_a_codex_thread_counts_while_its_lock_is_open(lab, tree):
     write(lab.home / ".codex/sessions/2027/01/04/rollout-1-t1.jsonl", "\n".join(map(json.dumps, records)) + "\n{")
     assert who(tree) == who(elsewhere) == []
     with open(lock) as held:
-        codex = lab.spawn("sleep", "60", stdin=held)
-    assert who(tree) == who(elsewhere) == [("session", codex.pid, "Codex")]
-    assert who(lab.create("third")) == []
+        fcntl.flock(held, fcntl.LOCK_EX)
+        assert [name for place in (tree, elsewhere) for _, _, name in who(place)] == ["Codex", "Codex"]
+        assert who(lab.create("third")) == []
 
 
 def test_processes_are_named_once_and_can_be_left_out(lab, tree):

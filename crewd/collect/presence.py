@@ -1,5 +1,6 @@
 """Who is in a worktree right now: processes, and agents' sessions."""
 
+import contextlib
 import os
 from collections.abc import Collection, Iterator
 from typing import Literal
@@ -29,7 +30,7 @@ class Occupant(Struct, frozen=True):
         return Reason("unknown", f"the record of a live {self.name} session{pid} cannot be read")
 
 
-def occupants(trees: Collection[str], *, leave_out: Collection[int] = (), for_show: bool = False) -> dict[str, Reason]:
+def occupants(trees: Collection[str], *, leave_out: Collection[int] = ()) -> dict[str, Reason]:
     """The `trees` that are in use, and by whom."""
     return {tree: found[0].reason for tree, found in everyone_in(trees, leave_out=leave_out).items()}
 
@@ -47,38 +48,34 @@ def everyone_in(trees: Collection[str], *, leave_out: Collection[int] = ()) -> d
                 yield path
             path = os.path.dirname(path)
 
-    in_use = list(system.paths_in_use())
-    for session, folder in _sessions(trees, in_use):
+    for session, folder in _sessions(trees):
         if session.pid not in leave_out:
             for tree in around(folder) if folder else trees:
                 found.setdefault(tree, {})[session] = session
-    for pid, path in in_use:
+    for pid, path in system.paths_in_use():
         if path.startswith(shared) and pid not in leave_out:
             for tree in around(path):
-                if pid not in found.setdefault(tree, {}):
-                    found[tree][pid] = Occupant("process", pid, _name(pid))
+                if pid not in found.get(tree, {}) and (process := _process(pid)):
+                    found.setdefault(tree, {})[pid] = process
     return {tree: list(inside.values()) for tree, inside in found.items()}
 
 
-def _sessions(trees: Collection[str], in_use: list[tuple[int, str]]) -> Iterator[tuple[Occupant, str | None]]:
+def _sessions(trees: Collection[str]) -> Iterator[tuple[Occupant, str | None]]:
     for tool in TOOLS:
-        for session in tool.sessions() if tool.sessions else ():
+        for session in tool.sessions(trees) if tool.sessions else ():
             try:
                 folder = paths.real(session.folder) if session.folder else None
             except ValueError:  # no file can have that name
                 folder = None
             yield Occupant("session" if folder else "unplaced session", session.pid, tool.name), folder
-        if tool.locks:
-            locks = paths.real(tool.locks.folder()) + "/"
-            if holders := {path: pid for pid, path in in_use if path.startswith(locks)}:
-                for lock, place in tool.locks.places(holders, trees):
-                    yield Occupant("session", holders[lock], tool.name), paths.real(place)
 
 
-def _name(pid: int) -> str:
+def _process(pid: int) -> Occupant | None:
+    """None if it has ended since, or is one of this process's own looks at the worktree."""
     import psutil  # rarely needed, and slow to import
 
-    try:
-        return psutil.Process(pid).name()
-    except psutil.Error:
-        return "a process"
+    name = system.process_name(pid)
+    with contextlib.suppress(psutil.Error, OSError):
+        if name in ("git", "find") and psutil.Process(pid).ppid() == os.getpid():
+            return None
+    return Occupant("process", pid, name) if system.is_alive(pid, None) else None

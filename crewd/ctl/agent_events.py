@@ -88,7 +88,8 @@ def _arrive(agent: str, payload: dict[str, Any], folder: str, timeout: float, *,
             folder = claude.resumed_folder(session) or folder
         elif agent == "copilot":
             advice = _how_to_go_back(copilot.resumed_folder(session), folder)
-    return advice + client.call("arrive", timeout + 20, path=folder, timeout=timeout)["advice"]
+    arrived = client.call("arrive", timeout + 20, path=folder, timeout=timeout, session=session, prompt=prompt)
+    return advice + arrived["advice"]
 
 
 def _how_to_go_back(left: str | None, folder: str) -> list[str]:

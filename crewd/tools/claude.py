@@ -3,7 +3,7 @@
 import glob
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from crewd import system
 from crewd.files import folders, paths
@@ -11,7 +11,7 @@ from crewd.tools import their_files
 from crewd.tools.tool import Projects, Session, Tool
 
 
-def _sessions() -> Iterator[Session]:
+def _sessions(_worktrees: Collection[str]) -> Iterator[Session]:
     for file in folders.children(paths.claude("sessions")):
         if file.endswith(".json") and (session := _recorded_session(file)):
             yield session

@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from crewd import system
 from crewd.files import folders, paths
@@ -33,7 +33,7 @@ def _workspace_path(session: str, key: str) -> str | None:
     return value if os.path.isabs(value) else None
 
 
-def _sessions() -> Iterator[Session]:
+def _sessions(_worktrees: Collection[str]) -> Iterator[Session]:
     for session in folders.children(home("session-state")):
         for file in folders.children(session):
             if (lock := _IN_USE.fullmatch(file)) and system.is_alive(int(lock[1]), None):

@@ -20,14 +20,6 @@ class Projects(Struct, frozen=True):
     """The paths in `place`, and nothing else: some of these files also hold tokens."""
 
 
-class Locks(Struct, frozen=True):
-    """A folder in which each live session keeps a file open. Taking its lock, even briefly, could disturb the tool."""
-
-    folder: Callable[[], str]
-    places: Callable[[Collection[str], Collection[str]], Iterable[tuple[str, str]]]
-    """From the open files and some worktrees, to pairs of an open file and a folder where its session works."""
-
-
 class Tool(Struct, frozen=True, kw_only=True):
     name: str
     central_folder: Callable[[], str] | None = None
@@ -38,7 +30,6 @@ class Tool(Struct, frozen=True, kw_only=True):
     """Whether a checkout tells the tool to prepare new worktrees itself."""
     needs_branch: bool = False
     """Whether it makes a missing worktree again from its branch."""
-    sessions: Callable[[], Iterable[Session]] | None = None
-    """Its live sessions, where a scan of processes could miss them."""
-    locks: Locks | None = None
+    sessions: Callable[[Collection[str]], Iterable[Session]] | None = None
+    """Its live sessions, at least those in the given worktrees, where a scan of processes could miss them."""
     projects: Projects | None = None

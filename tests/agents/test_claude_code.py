@@ -67,3 +67,16 @@ def test_conditional_hooks_speak_after_calls_that_succeed_or_fail(lab, claude):
     assert "swept-up" in json.dumps(second["messages"])
     assert "it-broke" in json.dumps(third["messages"])
     assert read(lab.repo / "ran.out") == "ran\n"
+
+
+def test_a_resumed_session_gets_its_worktree_back_and_waits_for_it(lab, claude):
+    session = "4e81a896-11e8-4619-a8cf-fda111727599"
+    [first] = claude("--worktree", "fix", "--session-id", session, turns={"the-task": []})
+    assert json.dumps(first["messages"]).count(COPIED) == 1
+    tree = lab.repo / ".claude/worktrees/fix"
+    (tree / "prepared.out").unlink()
+    lab.ctl("done", tree)
+    [request] = claude("--resume", session, turns={"the-task": []})
+    assert request["files"] == [str(tree / "prepared.out")]
+    assert "had been collected, and is restored" in json.dumps(request["messages"])
+    assert "pinned" not in lab.reasons(tree)

@@ -1,13 +1,14 @@
 """The real Codex, Gemini CLI, Copilot CLI and OpenCode."""
 
 import json
+import re
 import shutil
 import subprocess
 
 import pytest
 
 from tests.agents.conftest import OFFLINE, URL
-from tests.lab import read, write
+from tests.lab import eventually, read, write
 
 pytestmark = pytest.mark.agents
 COPIED = "crewd: copied .env from the main checkout."
@@ -99,3 +100,42 @@ def test_opencode_waits(lab, agent):
     tree = lab.create(root=lab.home / ".local/share/opencode/worktree/id")
     request = opencode("run", "the-task", cwd=tree, watch=f"{tree}/ready.out")
     assert request["files"] and COPIED in json.dumps(request["messages"])
+
+
+def collected(lab, tree):
+    lab.ctl("done", tree)
+    assert not tree.exists()
+
+
+def test_a_resumed_codex_thread_gets_its_worktree_back(lab, agent):
+    codex, _ = agent("codex")
+    trust_codex_hook(lab)
+    codex("exec", "--worktree", "the-task")
+    [tree] = lab.home.glob(".codex/worktrees/*/repo")
+    collected(lab, tree)
+    codex("exec", "resume", "--last", "--all", "the-task")
+    assert eventually(lambda: (tree / "lines").exists())
+
+
+def test_a_resumed_copilot_session_is_told_how_to_get_its_worktree_back(lab, agent):
+    copilot, _ = agent("copilot")
+    copilot("-p", "the-task", "--worktree", "w")
+    collected(lab, tree := lab.home / "dev/repo.worktrees/w")
+    [session] = lab.home.glob(".copilot/session-state/*/workspace.yaml")
+    request = copilot("-p", "the-task", f"--resume={session.parent.name}")
+    assert f"`crewctl restore {tree}` brings it back" in json.dumps(request["messages"])
+
+
+def test_a_resumed_opencode_session_gets_its_worktree_back(lab, agent, converse):
+    opencode, _ = agent("opencode")
+    tree = lab.create(root=lab.home / ".local/share/opencode/worktree/id")
+    opencode("run", "the-task", cwd=tree)
+    session = re.search(
+        r"ses_\w+", lab.run(*OFFLINE, "opencode", "session", "list", env={"npm_config_offline": "true"}).stdout
+    )[0]
+    collected(lab, tree)
+    # From another folder, `opencode run` never notices the reply, so it is ended once it has asked.
+    asked = f"test -s {lab.top}/requests.jsonl"
+    script = f"opencode run -s {session} the-task & until {asked} || ! kill -0 $!; do sleep .1; done; kill $!"
+    [request] = converse("sh", "-c", script, turns={"the-task": []}, watch=f"{tree}/lines")
+    assert request["files"] and "had been collected, and is restored" in json.dumps(request["messages"])

@@ -1,5 +1,7 @@
 """Whoever is about to work in a worktree, or is working there: `wait`, and agents' own events."""
 
+import contextlib
+import os
 import threading
 import time
 
@@ -8,14 +10,18 @@ from crewd.conditional_hooks.running import Scope
 from crewd.conditional_hooks.tool_calls import ToolCall, ToolCalls, is_merge_shaped
 from crewd.daemon.registry import Registry
 from crewd.daemon.repo.controller import Controller
-from crewd.daemon.repo.lifecycle import preparations, sweeps
+from crewd.daemon.repo.lifecycle import preparations, sweeps, trash
+from crewd.daemon.repo.orders import Failure
 from crewd.daemon.repo.snapshot import Snapshot
-from crewd.daemon.repo.state import Tree
+from crewd.daemon.repo.state import TrashRequest, Tree
 from crewd.daemon.rpc import server
+from crewd.daemon.runtime.queue import WorkQueue
+from crewd.files import paths
 from crewd.model import hook_variables
 from crewd.prepare import advice, staleness
 from crewd.store import pins
 from crewd.store.records import TO_PREPARE
+from crewd.tools import codex
 from crewd.wire import replies
 
 
@@ -49,17 +55,40 @@ class Agents:
         self._registry = registry
         self._calls = ToolCalls(out_of_time)
         self._told = advice.Told()
+        self._resumes = WorkQueue[str]("resumes", 1, self._restore_for_codex)
+        self._resumes.add("resumes")
+
+    def _restore_for_codex(self, key: str) -> None:
+        with contextlib.suppress(OSError):
+            self._registry.shared.watchers.watch(key, [codex.lock_folder()], lambda: self._resumes.add(key))
+        for folder in codex.missing_folders():
+            self._restore(folder)
+
+    def _restore(self, folder: str) -> list[str]:
+        """Bring back, unpinned, the collected worktree that a session resumes in. Returns what to tell it."""
+        if os.path.lexists(folder):
+            return []
+        found = [(each, entry) for each in self._registry.watched() for entry in each.snapshot.entries.values()]
+        found = [pair for pair in found if paths.within(folder, pair[1].path) and not os.path.lexists(pair[1].path)]
+        if not found:
+            return []
+        controller, entry = max(found, key=lambda pair: pair[1].removed_at)
+        answer = controller.ask(lambda turn, asker: trash.ask(turn, TrashRequest(asker, entry.id, "resume")))
+        if isinstance(answer, Failure):
+            return [f"crewd: this session's worktree was collected, and cannot be restored: {answer}"]
+        return [f"crewd: {line}" for line in ("this worktree had been collected, and is restored.", *answer.missing)]
 
     def arrive(self, cwd: str, timeout: float, session: str, *, prompt: bool) -> list[str]:
         """Wait for the worktree that an agent is starting in. Returns what it should know.
 
         With `prompt`, the session may have been here before. It is then at work, and hears only what is new.
         """
+        restored = self._restore(paths.real(cwd))
         controller, tree = self._registry.lookup(cwd, discover=True)
         if not (controller and tree and tree.record.managed):
-            return []
+            return restored
         id, paused = tree.worktree.id, controller.world().paused
-        is_at_work = prompt and self._told.knows(id, session)
+        is_at_work = prompt and not restored and self._told.knows(id, session)
         if not is_at_work:
             need(controller, tree, by_agent=True)
         controller.send(preparations.agent_acted, id)
@@ -72,7 +101,7 @@ class Agents:
         lines = advice.on_arrival(snapshot.settings, tree.record, merged_into, paused=paused)
         lines += advice.on_stale_install(tree.worktree, tree.record)
         news = self._told.only_new(id, session, lines)
-        return news if is_at_work else lines
+        return news if is_at_work else restored + lines
 
     def tool_called(self, call: ToolCall) -> replies.HookOutput:
         output = replies.HookOutput(append=[], print=[], warnings=[])
