@@ -47,7 +47,7 @@ def test_one_clean_clears_a_pile_of_60_and_each_comes_back_byte_for_byte(lab):
     assert plan["size"] == sum(row["size"] for row in plan["worktrees"]) > 60 * 50_000
     refused = lab.ctl("clean", check=False)
     assert refused.returncode == 2 and "--yes" in refused.stderr and all(tree.exists() for tree in pile)
-    assert re.search(r"Staying: 1 worktree\n.*\n.*/fresh\n *recent", refused.stdout)
+    assert re.search(r"Staying, used in the last 14d: 1 worktree.*\n.*\n.*/fresh\n", refused.stdout)
 
     said = lab.ctl("clean", "--yes").stdout
     assert "Cleared 60 worktrees" in said and "crewctl restore" in said

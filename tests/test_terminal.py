@@ -7,6 +7,7 @@ import shutil
 import pytest
 from rich.cells import cell_len
 
+from crewd.messages import text
 from tests.lab import eventually, write
 from tests.terminal import Terminal
 
@@ -77,6 +78,12 @@ def test_wait_gives_its_command_the_worktrees_variables(lab):
     tree = lab.create()
     said = lab.ctl("wait", "--", "sh", "-c", "echo $CREWD_WORKTREE $CREWD_BRANCH $CREWD_PORT", cwd=tree).stdout
     assert said.split() == [str(tree), "w", str(lab.status(tree)["port"])]
+
+
+@pytest.mark.parametrize("name", ["a b", "it's `é`", "tab\t\\'\x1b", "byte\udcff"])
+def test_a_word_in_advice_reaches_the_shell_as_it_was(lab, name):
+    word = text.shell_word(name)
+    assert word.isprintable() and lab.run("bash", "-c", f"printf %s {word}").stdout == name
 
 
 def test_logs_fit_a_terminal_and_keep_to_one_line_an_event_in_a_pipe(lab):

@@ -1,36 +1,30 @@
-"""Tables, drawn by rich. `status` pads its own rows: rich takes a second for every thousand."""
+"""Tables, drawn by rich. `status` pads its own rows, since it must stay quick with thousands."""
 
 from collections.abc import Sequence
 
 from crewd.ctl import terminal
+from crewd.messages import text
 
 _RIGHT_ALIGNED = ("SIZE", "IDLE", "AGE")
-_UNLIMITED = 10_000
+_GAP = 2
+_UNLIMITED = 100_000
 
 
-def lines(headers: Sequence[str], rows: Sequence[Sequence[str | list[str]]], indent: int = 0) -> list[str]:
-    """A cell is one line or several. The last column wraps between words, on a terminal."""
+def lines(headers: Sequence[str], rows: Sequence[Sequence[str]], indent: int = 0) -> list[str]:
+    """What a row has beyond the headers goes under its last cell. That column wraps, on a terminal."""
     from rich.console import Console  # here, so that `--json` does not pay for it
     from rich.table import Table
+    from rich.text import Text
 
-    table = Table(box=None, pad_edge=False, padding=(0, 1))
-    cells = [[terminal.styled(*([(line, "")] for line in _lines_of(cell))) for cell in row] for row in rows]
-    for header in headers[:-1]:
+    table = Table(box=None, pad_edge=False)
+    for header in headers:
         table.add_column(header, justify="right" if header in _RIGHT_ALIGNED else "left", no_wrap=True)
-    # A path is never broken, so that it can be copied.
-    longest_word = max((terminal.cells(word) for row in cells for word in row[-1].plain.split()), default=0)
-    table.add_column(headers[-1], min_width=longest_word)
-    for row in cells:
-        table.add_row(*row)
-    console = Console(width=_UNLIMITED)
-    others = sum(
-        max([terminal.cells(header), *(row[number].cell_len for row in cells)]) + 2
-        for number, header in enumerate(headers[:-1])
-    )
-    room = max((terminal.columns() or _UNLIMITED) - indent, others + longest_word)
-    drawn = console.render_lines(table, console.options.update_width(room), pad=False)
+    last = len(headers) - 1
+    used = indent + sum(max(terminal.cells(row[column]) for row in (headers, *rows)) + _GAP for column in range(last))
+    room = max(20, (terminal.columns() or _UNLIMITED) - used)
+    for row in rows:
+        # rich's own wrapping would break a path or a command, which the reader may want to copy.
+        wrapped = [line for words in row[last:] for line in terminal.wrapped(words, room=room)]
+        table.add_row(*(Text(text.printable(cell)) for cell in row[:last]), Text("\n".join(wrapped)))
+    drawn = Console(width=_UNLIMITED).render_lines(table, pad=False)
     return [(" " * indent + "".join(segment.text for segment in line)).rstrip() for line in drawn]
-
-
-def _lines_of(cell: str | list[str]) -> list[str]:
-    return [cell] if isinstance(cell, str) else cell

@@ -23,7 +23,7 @@ Json = dict[str, "Any"]
 Span = tuple[str, str]
 """Text and its style."""
 Line = list[Span]
-_WORD = re.compile(r"(?:`[^`]*`|[^ ])+")
+_WORD = re.compile(r"( *)((?:`[^`]*`|[^ ])+)")
 _NARROWEST = 40
 
 
@@ -89,9 +89,7 @@ def short(path: str) -> str:
 
 def quoted(path: str) -> str:
     """For a command that the reader may paste."""
-    import shlex
-
-    return short(path) if shlex.quote(path) == path else shlex.quote(path)
+    return short(path) if text.shell_word(path) == path else text.shell_word(path)
 
 
 @functools.cache
@@ -126,15 +124,13 @@ def fit(words: str, room: int, *, keep_end: int = 0) -> str:
 
 
 def wrapped(words: str, first: str = "", indent: int | None = None, room: int = 0) -> list[str]:
-    """`first`, then `words`, which go on under `indent` spaces. A path or a `command` stays whole, to be copied."""
+    """`first`, then `words`, which go on under `indent` spaces. A long word or a `command` stays whole."""
     margin = " " * (len(first) if indent is None else indent)
     room = room or width()
     lines = [first]
-    for number, word in enumerate(_WORD.findall(text.printable(words))):
-        if number == 0:
-            lines[-1] += word
-        elif cells(f"{lines[-1]} {word}") <= room:
-            lines[-1] += f" {word}"
+    for number, (spaces, word) in enumerate(_WORD.findall(text.printable(words).rstrip())):
+        if number == 0 or cells(lines[-1] + spaces + word) <= room:
+            lines[-1] += spaces + word
         else:
             lines.append(margin + word)
     return lines

@@ -66,6 +66,21 @@ def _escape(character: str) -> str:
     return character.encode("unicode_escape").decode()
 
 
+def shell_word(text: str) -> str:
+    """For a command in a message: printable, and read by a shell as exactly `text`."""
+    import shlex  # not on the client's hot path
+
+    if text.isprintable():
+        return shlex.quote(text)
+    # `printable` would show escapes, which plain quotes would pass on as they stand.
+    raw = text.encode(errors="surrogateescape")
+    return (
+        "$'"
+        + "".join(chr(byte) if 32 <= byte < 127 and byte not in b"\\'`" else f"\\x{byte:02x}" for byte in raw)
+        + "'"
+    )
+
+
 def output_lines(output: bytes) -> list[str]:
     """A program's output as printable lines, without its colours."""
     text = _STYLE.sub("", output.decode(errors="surrogateescape"))

@@ -16,7 +16,7 @@ def clean(arguments: Namespace) -> int:
     plan = client.call("clean", paths=naming.worktrees(arguments.paths), older_than=arguments.older_than)
     going = plan["worktrees"]
     if not arguments.json:
-        terminal.say(*view.plan(plan))
+        terminal.say(*view.plan(plan, arguments.older_than))
     if arguments.dry_run or not going or not (arguments.yes or confirm.can_ask()):
         summary = f"Would clear {view.total(going)}." if going else _nothing_to_do(arguments.older_than)
         terminal.report(arguments, plan, *terminal.paragraph(summary))

@@ -31,8 +31,8 @@ def _chosen(names: list[str], entries: list[TrashEntry]) -> list[TrashEntry]:
 
 
 def _table(entries: list[TrashEntry]) -> list[str]:
-    rows: list[list[str | list[str]]] = [
-        [entry["id"], view.size(entry), view.age(entry), [terminal.short(entry["path"]), view.holdings(entry)]]
+    rows = [
+        [entry["id"], view.size(entry), view.age(entry), terminal.short(entry["path"]), view.holdings(entry)]
         for entry in entries
     ]
     return table.lines(("ID", "SIZE", "AGE", "WORKTREE"), rows)

@@ -1,5 +1,7 @@
 """The plan that `clean` shows, and its outcome."""
 
+from collections.abc import Sequence
+
 from crewd.ctl import table, terminal
 from crewd.ctl.views import worktree
 from crewd.messages import text
@@ -15,35 +17,41 @@ _GROUPS: dict[Group, tuple[str, str]] = {
 _IDS_THAT_FIT = 5
 
 
-def total(trees: list[Candidate]) -> str:
-    return f"{text.count(len(trees), 'worktree')}, {text.size(sum(tree['size'] for tree in trees))}"
+def total(trees: Sequence[Candidate | Worktree]) -> str:
+    return f"{text.count(len(trees), 'worktree')}, {text.size(sum(tree['size'] or 0 for tree in trees))}"
 
 
-def plan(result: Clean) -> list[str]:
+def plan(result: Clean, older_than: float) -> list[str]:
     """What stays comes first, so that what goes is next to the question."""
     lines = []
-    if result["kept"]:
-        staying = sorted(result["kept"], key=lambda tree: -(tree["size"] or 0))
-        lines += [f"Staying: {text.count(len(staying), 'worktree')}", *_table([_kept(tree) for tree in staying]), ""]
-    for group, (title, fate) in _GROUPS.items():
-        trees = sorted((tree for tree in result["worktrees"] if tree["group"] == group), key=lambda t: -t["size"])
+    staying = {
+        f"Staying, used in the last {text.span(older_than)}": [tree for tree in result["kept"] if not _guards(tree)],
+        "Staying, for these reasons": [tree for tree in result["kept"] if _guards(tree)],
+    }
+    for title, trees in staying.items():
         if trees:
-            lines += [*terminal.paragraph(f"{title}: {total(trees)}; {fate}"), *_table(list(map(_going, trees))), ""]
+            lines += [f"{title}: {total(trees)}", *_table(list(map(_kept, trees))), ""]
+    for group, (title, fate) in _GROUPS.items():
+        if going := [tree for tree in result["worktrees"] if tree["group"] == group]:
+            lines += [*terminal.paragraph(f"{title}: {total(going)}; {fate}"), *_table(list(map(_going, going))), ""]
     for warning in result["warnings"]:
         lines += terminal.paragraph(f"warning: {warning}", indent=2)
     return lines
 
 
-def _table(rows: list[list[str | list[str]]]) -> list[str]:
+def _table(rows: list[list[str]]) -> list[str]:
     return table.lines(("SIZE", "IDLE", "WORKTREE"), rows, indent=2)
 
 
-def _kept(tree: Worktree) -> list[str | list[str]]:
-    reasons = [f"  {worktree.reason(reason)}" for reason in tree["gc"]["reasons"]]
-    return [worktree.size(tree["size"]), worktree.idle(tree), [terminal.short(tree["path"]), *reasons]]
+def _guards(tree: Worktree) -> list[str]:
+    return [worktree.reason(reason) for reason in tree["gc"]["reasons"] if reason["code"] != "recent"]
 
 
-def _going(tree: Candidate) -> list[str | list[str]]:
+def _kept(tree: Worktree) -> list[str]:
+    return [worktree.size(tree["size"]), worktree.idle(tree), terminal.short(tree["path"]), *_guards(tree)]
+
+
+def _going(tree: Candidate) -> list[str]:
     work = f" ({', '.join(worktree.work(tree))})" if worktree.work(tree) else ""
     return [text.size(tree["size"]), worktree.idle(tree), terminal.short(tree["path"]) + work]
 
