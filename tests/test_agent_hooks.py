@@ -71,7 +71,7 @@ def test_a_held_worktree_is_not_advised_to_install(lab):
 
 
 def test_missing_dependencies_are_told_until_they_are_there(lab):
-    lab.publish({"web/package-lock.json": "{}"})
+    lab.publish({"web/package-lock.json": "{}", "web/package.json": "{}"})
     lab.start('workdir = "web"')
     tree = lab.create()
     assert advice(lab, tree) == "crewd: dependencies are not installed; `npm ci` in web installs them."

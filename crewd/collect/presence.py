@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from crewd import system
 from crewd.files import paths
+from crewd.messages import text
 from crewd.model import Reason
 from crewd.tools.table import TOOLS
 
@@ -20,19 +21,23 @@ class Occupant(Struct, frozen=True):
     """0 for a session whose tool does not say."""
     name: str
 
-    @property
-    def reason(self) -> Reason:
-        pid = f" (pid {self.pid})" if self.pid else ""
-        if self.kind == "process":
-            return Reason("in_use", f"{self.name}{pid} is using it")
-        if self.kind == "session":
-            return Reason("in_use", f"a {self.name} session{pid} is in it")
-        return Reason("unknown", f"the record of a live {self.name} session{pid} cannot be read")
+    def with_pid(self, words: str) -> str:
+        return f"{words} (pid {self.pid})" if self.pid else words
 
 
 def occupants(trees: Collection[str], *, leave_out: Collection[int] = ()) -> dict[str, Reason]:
     """The `trees` that are in use, and by whom."""
-    return {tree: found[0].reason for tree, found in everyone_in(trees, leave_out=leave_out).items()}
+    return {tree: _reason(found) for tree, found in everyone_in(trees, leave_out=leave_out).items()}
+
+
+def _reason(found: list[Occupant]) -> Reason:
+    first = found[0]
+    if first.kind == "unplaced session":
+        return Reason("unknown", first.with_pid(f"the record of a live {first.name} session") + " cannot be read")
+    if first.kind == "session":
+        return Reason("in_use", first.with_pid(f"a {first.name} session") + " is in it")
+    names = [process.with_pid(process.name) for process in found]
+    return Reason("in_use", f"{text.some(names, 4)} {'is' if len(names) == 1 else 'are'} using it")
 
 
 def everyone_in(trees: Collection[str], *, leave_out: Collection[int] = ()) -> dict[str, list[Occupant]]:

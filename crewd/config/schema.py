@@ -31,7 +31,8 @@ class Prepare(Struct, frozen=True):
     submodules: bool = True
     warm: bool | None = None
     """None: on for a detected install, off for a written hook."""
-    warm_spares: Annotated[int, Meta(ge=1, le=16)] = 1
+    warm_spares: Annotated[int, Meta(ge=1, le=16)] | None = None
+    """None: one, or for a detected install a few, while they take little disk."""
     warm_inputs: Names = ()
     warm_after: str = ""
     warm_min_free_gb: Annotated[float, Meta(ge=0)] = 2
