@@ -55,8 +55,11 @@ def test_add_tells_of_a_landing_that_was_never_fetched_and_takes_nothing(lab):
     lab.commit(tree := lab.create(), {"a": "1\n"})
     lab.git("push", "-q", "origin", "w")
     lab.elsewhere("git merge -q --squash origin/w; git commit -qm squash; git push -q origin main")
-    lab.start(repos=[])
-    assert "collects ~/dev/repo/.claude/worktrees/w" in lab.ctl("add").stdout and tree.exists()
+    lab.configure(repos=[])
+    assert "collects ~/dev/repo/.claude/worktrees/w if a fetch shows" in lab.ctl("add").stdout
+    lab.ctl("remove", ".")
+    lab.launch()
+    assert "collects ~/dev/repo/.claude/worktrees/w\n" in lab.ctl("add").stdout and tree.exists()
 
 
 def test_add_names_what_an_automatic_sweep_takes_however_soon(lab):

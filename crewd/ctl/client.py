@@ -104,7 +104,7 @@ def call(method: str, patience: float | None = None, /, **params: object) -> Any
         raise CrewdError(f"cannot talk to crewd in {paths.runtime()}: {error.strerror or error}") from None
     finally:
         connection.close()
-    return _result(json.loads(b"".join(chunks)))
+    return _result(b"".join(chunks))
 
 
 def in_hook() -> bool:
@@ -112,12 +112,21 @@ def in_hook() -> bool:
     return os.environ.get("CREWD_EVENT", "").startswith(("worktree_", "base_"))
 
 
-def _result(reply: dict[str, Any]) -> Any:
+class _OtherVersions(dict[str, object]):
+    """An object in the reply of a daemon that has not been restarted since an upgrade."""
+
+    def __missing__(self, key: str) -> object:
+        raise CrewdError(f"the running daemon does not report {key}", _RESTART)
+
+
+def _result(line: bytes) -> Any:
+    reply = json.loads(line)
     mismatch = f"the running daemon is crewd {reply.get('crewd')}, but crewctl is {__version__}"
     if reply.get("crewd", __version__) != __version__:
         if reply.get("error", {}).get("code") in (wire.NO_SUCH_METHOD, wire.INVALID_PARAMS):
             raise CrewdError(mismatch, _RESTART)
         print(f"crewctl: {mismatch}; {_RESTART}", file=sys.stderr)
+        reply = json.loads(line, object_hook=_OtherVersions)
     if error := reply.get("error"):
         kind = UsageError if error["code"] in (UsageError.exit_code, wire.INVALID_PARAMS) else CrewdError
         raise kind(error["message"], error.get("data", {}).get("hint", ""))

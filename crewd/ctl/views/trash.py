@@ -37,9 +37,10 @@ def _unique(entry: TrashEntry) -> list[str]:
 def holdings(entry: TrashEntry) -> str:
     """What deleting it would lose, and how long it stays."""
     branch_kept = entry["branch_kept"] and entry["branch"]
-    parts = [f"the branch {entry['branch']} is kept"] if branch_kept else []
-    if unique := _unique(entry):
-        parts += [", ".join(unique), "kept until emptied"]
+    unique = _unique(entry)
+    parts = [", ".join(unique), "kept until emptied"] if unique else []
+    if branch_kept:
+        parts.append(f"the branch {entry['branch']} is kept")
     if not entry["holds"]:
         parts.append("its files are still being sorted")
     elif not unique:
