@@ -7,37 +7,39 @@ import re
 from collections.abc import Sequence
 
 from crewd import system
+from crewd.collect import links
 from crewd.config.roots import Roots
 from crewd.config.schema import RepoSettings
 from crewd.files import folders, paths
-from crewd.git.base import Base
+from crewd.git.base import Base, is_long_lived
+from crewd.git.locate import pointer
+from crewd.messages import text
 from crewd.model import Reason, Worktree
 
-LONG_LIVED = (
-    *("main", "master", "trunk", "develop", "development", "dev", "next", "stable", "staging", "production", "prod"),
-    *(
-        "gh-pages",
-        "release",
-        "release/*",
-        "releases/*",
-        "release-[0-9v]*",
-        "stable/*",
-        "maint",
-        "[0-9]*.x",
-        "v[0-9]*.x",
-    ),
-)
 _CLAUDE_LOCK = re.compile(r"claude (?:session|agent) .+ \(pid ([0-9]{1,9})(?: start ([^()]+))?\)")
-_FAULTS = {
-    "symlink": Reason("protected", "its path has become a symbolic link"),
-    "missing": Reason("unknown", "its directory is missing; `git worktree prune` forgets it"),
-    "unlinked": Reason("unknown", "its .git file does not point at this repo; try `git worktree repair`"),
-}
 
 
 def is_stale_lock(lock: str) -> bool:
     match = _CLAUDE_LOCK.fullmatch(lock.strip())
     return match is not None and int(match[1]) > 0 and not system.is_alive(int(match[1]), match[2])
+
+
+def _fault(repo_path: str, worktree: Worktree) -> Reason:
+    if worktree.fault == "symlink":
+        return Reason("protected", "its path has become a symbolic link")
+    forget, repair = to_forget(repo_path, worktree), f"git -C {text.shell_word(repo_path)} worktree repair"
+    if worktree.fault == "missing":
+        return Reason("unknown", f"its directory is missing; `{forget}` forgets it, and `{repair} NEW` follows a move")
+    if os.path.isdir(f"{worktree.path}/.git"):
+        return Reason("unknown", f"another repo is in its place; move that away, then run `{forget}`")
+    return Reason("unknown", f"its .git file does not point at this repo; run `{repair}`")
+
+
+def to_forget(repo_path: str, worktree: Worktree) -> str:
+    """The command that makes git forget a worktree whose directory has gone."""
+    command = f"git -C {text.shell_word(repo_path)} worktree"
+    unlock = "" if worktree.lock is None else f"{command} unlock {text.shell_word(worktree.path)} && "
+    return f"{unlock}{command} prune"
 
 
 class Guards:
@@ -46,8 +48,9 @@ class Guards:
     ):
         """`checked_out` has the branch of every checkout, the main one included."""
         self._roots = Roots(settings)
-        self._base = base
-        self._long_lived = re.compile("|".join(map(fnmatch.translate, LONG_LIVED + settings.gc.protect)))
+        self._base, self._repo_path = base, settings.path
+        self._protected = settings.gc.protect
+        self._links = links.into_worktrees(settings.path, worktrees)
         self._checkouts = collections.Counter(checked_out)
         self._inside: dict[str, str] = {}
         for path in settings.path, *(worktree.path for worktree in worktrees if worktree.fault != "missing"):
@@ -57,16 +60,19 @@ class Guards:
                 folder = os.path.dirname(folder)
 
     def of(self, worktree: Worktree) -> tuple[Reason, ...]:
-        reasons = [_FAULTS[worktree.fault]] if worktree.fault else []
+        reasons = [_fault(self._repo_path, worktree)] if worktree.fault else []
         if not self._roots.manages(worktree.path):
             reasons.append(Reason("unmanaged", "it is outside the worktree roots"))
         if branch := worktree.branch:
-            if branch in self._base.branches or self._long_lived.match(branch):
+            protected = any(fnmatch.fnmatchcase(branch, pattern) for pattern in self._protected)
+            if protected or branch in self._base.branches or is_long_lived(branch):
                 reasons.append(Reason("protected", f"{branch} is a long-lived branch"))
             elif self._checkouts[branch] > 1:
                 reasons.append(Reason("protected", f"{branch} is also checked out elsewhere"))
         if inner := self._inside.get(worktree.path):
             reasons.append(Reason("nested", f"it holds the worktree {os.path.relpath(inner, worktree.path)}"))
+        if link := self._links.get(worktree.path):
+            reasons.append(Reason("linked", f"{link} points into it"))
         if not worktree.checked_out:
             reasons.append(Reason("operation", "a checkout has not finished, or index.lock was left behind"))
         if worktree.lock is not None and not is_stale_lock(worktree.lock):
@@ -74,12 +80,18 @@ class Guards:
         return tuple(reasons)
 
     def strays(self, repo_path: str, known: set[str]) -> list[str]:
-        """Folders in the roots that are no checkout at all. A root that holds the repo itself has too many to list."""
-        return [
-            path
-            for root in self._roots.folders
-            if not paths.within(repo_path, root)
-            for path in folders.children(root)
-            if path not in known and path not in self._inside and not os.path.basename(path).startswith(".")
-            if os.path.isdir(path) and not os.path.lexists(f"{path}/.git")
-        ]
+        """Folders in the repo's own roots that are no checkout, and any that git has forgotten as one of its own."""
+        found = []
+        for root in self._roots.folders:
+            # A root that holds the repo itself, or that other repos share, is full of other things.
+            exclusive = root in self._roots.own_folders and not paths.within(repo_path, root)
+            for path in folders.children(root):
+                if path in known or path in self._inside or os.path.basename(path).startswith("."):
+                    continue
+                admin = pointer(f"{path}/.git", "gitdir: ")
+                if admin and not os.path.exists(admin):
+                    if exclusive or paths.within(admin, repo_path):
+                        found.append(path)
+                elif exclusive and os.path.isdir(path) and not os.path.lexists(f"{path}/.git"):
+                    found.append(path)
+        return found

@@ -1,6 +1,8 @@
 """A trash entry as `crewctl trash` shows it."""
 
 from crewd.collect.trash import Entry
+from crewd.git.reader import reading
+from crewd.messages.errors import CrewdError
 from crewd.wire import replies
 
 
@@ -11,11 +13,11 @@ def describe(entry: Entry, keep_for: float) -> replies.TrashEntry:
         "path": entry.path,
         "repo": entry.repo.path,
         "branch": entry.branch.name if entry.branch else None,
-        "branch_kept": entry.branch is not None and entry.action == "shelve",
+        "branch_kept": _branch_is_kept(entry),
         "head": entry.head,
         "action": entry.action,
         "removed_at": entry.removed_at,
-        "expires_at": None if entry.stage == "expired" else entry.removed_at + keep_for,
+        "expires_at": None if entry.stage == "expired" or entry.dirty else entry.removed_at + keep_for,
         "location": entry.tree,
         "holds": {
             "size": held.size,
@@ -26,6 +28,16 @@ def describe(entry: Entry, keep_for: float) -> replies.TrashEntry:
         }
         if held
         else None,
-        "unique_commits": held.unique_commits if held else 0,
-        "uncommitted": 0,
+        "unique_commits": entry.unique_commits,
+        "uncommitted": len(entry.dirty),
     }
+
+
+def _branch_is_kept(entry: Entry) -> bool:
+    if entry.branch is None or (entry.action == "collect" and not entry.branch_kept):
+        return False
+    try:
+        with reading(entry.repo) as reader:
+            return reader.resolve(entry.branch.ref) is not None
+    except CrewdError:
+        return False

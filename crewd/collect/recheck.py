@@ -1,4 +1,4 @@
-"""The last check before a strip or a removal: every guard, from the disk, with nothing remembered."""
+"""The last check before a strip or a removal: its own guards, from the disk, with nothing remembered."""
 
 from crewd.collect import observe
 from crewd.collect.decide import Facts
@@ -26,7 +26,8 @@ def fresh_facts(
             raise Refused(Reason("recent", "the base moved just now"))
     if now is None or (now.id, now.path, now.branch, now.head) != (was.id, was.path, was.branch, was.head):
         raise Refused(CHANGED)
-    guards = Guards(settings, view.base, [now], registry.checked_out_branches(view.repo))
+    # Reading every checkout for each removal would be quadratic. `stacks` mends a branch that one has just moved to.
+    guards = Guards(settings, view.base, [now], [now.branch])
     observer = Observer(view.repo)
     [facts] = observer.complete([observe.glance(now, proven.merge, guards.of(now))], {now.id}, own_pids=own_pids)
     if not facts.inspected:

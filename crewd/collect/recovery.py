@@ -4,12 +4,12 @@ import contextlib
 import os
 from collections.abc import Collection
 
-from crewd.collect import restore, stand_in, trash
+from crewd.collect import restore, stand_in, trash, upgrade
 from crewd.collect.trash import Entry
-from crewd.files import documents, paths
+from crewd.files import documents
 from crewd.messages.errors import CrewdError
 from crewd.model import Repo
-from crewd.store import log, versioned
+from crewd.store import log
 
 _BETWEEN_STATES = ("removing", "restoring", "emptying")
 
@@ -21,7 +21,7 @@ def recover(
 
     `repo` is None when it cannot be read. The entries with an id in `busy` have a job of their own, and are left out.
     """
-    stored = (versioned.read(paths.state("trash", f"{id}.json"), Entry) for id in known if id not in busy)
+    stored = (trash.stored(id) for id in known if id not in busy)
     entries = {entry.id: entry for entry in stored if entry and entry.repo.path == repo_path}
     if repo is None:
         return entries, {}
@@ -50,5 +50,6 @@ def _settle(repo: Repo, id: str, entries: dict[str, Entry]) -> None:
         log.info("finishing an interrupted operation", worktree=entry.path, stage=entry.stage)
     if left := restore.recover(entry):
         entries[id] = left
+        entries[id] = upgrade.to_current(left)
     else:
         del entries[id]

@@ -1,22 +1,26 @@
-"""Removal is a move: record the intent, pin the commits, check again, rename, check once more, drop the branch."""
+"""Removal is a move: record the intent, pack the commits, check again, rename, check once more, drop the branch."""
 
+import contextlib
 import os
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from crewd.collect import inspection, presence, restore, stand_in, trash
-from crewd.collect.decide import Action
+from msgspec import Struct, structs
+
+from crewd.collect import commits, inspection, lfs, pool, presence, restore, stacks, stand_in, trash
+from crewd.collect.decide import Action, Intent
 from crewd.collect.inspection import Inspection
 from crewd.collect.trash import Entry
-from crewd.files import folders, paths
-from crewd.git import branches, reflog
+from crewd.git import branches, packs, reflog
 from crewd.git.command import git
 from crewd.git.reader import reading
 from crewd.git.registry import head_of
+from crewd.git.view import View
 from crewd.messages.errors import CrewdError
-from crewd.model import Reason, Repo, Worktree
+from crewd.model import Reason, Worktree
 from crewd.store.records import Record
+from crewd.tools import table
 
 
 class Refused(CrewdError):
@@ -27,69 +31,109 @@ class Refused(CrewdError):
         self.reasons = reasons
 
 
-def remove(repo: Repo, worktree: Worktree, action: Action, record: Record, check: Callable[[], Inspection]) -> Entry:
+class Removal(Struct, frozen=True):
+    view: View
+    worktree: Worktree
+    record: Record
+    action: Action
+    intent: Intent
+    decided_at: float
+    merged: bool
+
+
+def remove(removal: Removal, check: Callable[[], Inspection]) -> Entry:
     """`check` runs every guard afresh, and raises `Refused` if one objects."""
-    entry = _describe(repo, worktree, action, record)
+    repo, worktree = removal.view.repo, removal.worktree
+    # A fresh clone has only what is published.
+    rests_on = removal.view.base.published or removal.view.base.commits
+    entry = _describe(removal, rests_on)
     try:
         trash.save(entry)
-        trash.pin(entry)
+        pool.join(repo, entry.pool, entry.id, rests_on)
+        _keep(entry, entry.pins, rests_on)
+        if entry.action == "shelve" and not removal.intent.retire:
+            git(repo.common, "update-ref", f"{trash.SHELVED}/{entry.id}", entry.head)
         found = check()
-        if found.submodules:
-            entry = trash.save(entry, submodules=found.submodules)
+        if found.submodules or found.dirty:
+            staged = packs.only_in_the_index(worktree.admin, entry.head) if found.dirty else []
+            entry = trash.save(entry, submodules=found.submodules, dirty=list(found.dirty), staged=staged)
+            _keep(entry, staged, [entry.head])
         os.rename(worktree.path, entry.tree)
         stand_in.withdraw(entry)
-        _verify(entry, found)
-        if entry.branch and action == "collect":
-            branches.drop(repo.common, entry.branch)
-        return trash.save(entry, stage="removed")
+        _verify(entry, found, removal.intent.own_pids)
+        trash.back_up(entry)
+        kept = entry.action == "collect" and not _delete_branch(entry, removal)
+        entry = trash.save(entry, stage="removed", branch_kept=kept)
     except (CrewdError, OSError):
         if left := restore.recover(entry):
             return left
         raise
+    with contextlib.suppress(OSError):  # it stops at the first that holds something else
+        for folder in table.parents_to_tidy(entry.path, repo.path):
+            os.rmdir(folder)
+    return entry
 
 
-def _describe(repo: Repo, worktree: Worktree, action: Action, record: Record) -> Entry:
-    assert worktree.head
-    own_refs = ["HEAD", *([f"refs/heads/{worktree.branch}"] if worktree.branch else [])]
-    logs = reflog.read(worktree.admin, own_refs)
-    commits = {worktree.head, *(line.commit for log in logs.values() for line in log)}
-    # The head's parents need no pin of their own, and most logs hold little else.
-    pins = git(repo.common, "merge-base", "--independent", *commits).split() if len(commits) > 1 else [worktree.head]
-    if folders.children(f"{worktree.admin}/refs") or os.path.isdir(f"{worktree.admin}/reftable"):
-        pins += git(worktree.admin, "for-each-ref", "--format=%(objectname)", "refs/worktree", "refs/bisect").split()
+def _delete_branch(entry: Entry, removal: Removal) -> bool:
+    if entry.branch is None:
+        return True
+    if table.branch_needed_by(entry.path, entry.repo.path):
+        return False
+    if removal.merged and stacks.as_of(removal.view, removal.decided_at).has_work_on(entry.branch):
+        stacks.delete_later(entry)
+        return False
+    return stacks.delete_now(entry.repo, entry.branch)
+
+
+def _keep(entry: Entry, wanted: list[str], known: Sequence[str]) -> None:
+    if wanted:
+        commits.pack(entry, wanted, known)
+        lfs.keep_history(entry, wanted, known)
+
+
+def _describe(removal: Removal, rests_on: tuple[str, ...]) -> Entry:
+    repo, worktree, head = removal.view.repo, removal.worktree, removal.worktree.head
+    assert head
+    ref = f"refs/heads/{worktree.branch}"
+    logs = reflog.read(worktree.admin, ["HEAD", ref] if worktree.branch else ["HEAD"])
+    held = {head, *commits.own_refs(worktree.admin)}
+    everything = held | {line.commit for log in logs.values() for line in log}
+    graph = commits.beyond(repo.common, everything, rests_on)
+    others = [tip for tip in commits.independent(held | commits.not_replaced(logs, graph), graph) if tip != head]
     branch = None
     if worktree.branch:
         with reading(repo) as reader:
             configured = any(key.startswith(f"branch.{worktree.branch}.") for key in reader.config)
-        branch = branches.save(
-            repo.common, worktree.branch, worktree.head, logs.get(own_refs[1], []), configured=configured
-        )
+        branch = branches.save(repo.common, worktree.branch, head, logs.get(ref, []), configured=configured)
     id = secrets.token_hex(4)
-    tree = os.path.join(folders.storage_for(os.path.dirname(worktree.path), "trash"), id)
-    paths.make_private(f"{repo.common}/crewd-trash")
-    return Entry(
+    entry = Entry(
         id=id,
         stage="removing",
-        action=action,
+        action=removal.action,
         removed_at=time.time(),
         repo=repo,
         path=worktree.path,
         worktree_id=worktree.id,
         admin_name=os.path.basename(worktree.admin),
-        tree=tree,
-        head=worktree.head,
+        tree=os.path.join(trash.storage(repo, os.path.dirname(worktree.path)), id),
+        head=head,
         branch=branch,
-        pins=pins,
+        pins=commits.independent(everything, graph),
         submodules={},
-        released=record.released,
-        port=record.port,
+        released=removal.record.released,
+        port=removal.record.port,
+        pool=pool.of(repo, lambda: trash.storage(repo, repo.path)),
+        work=[head, *others],
     )
+    unsure = others if removal.merged or branch else entry.work
+    unique = commits.count_unique(entry, unsure, removal.view.base.configured) if unsure else 0
+    return structs.replace(entry, unique_commits=unique)
 
 
-def _verify(entry: Entry, before: Inspection) -> None:
+def _verify(entry: Entry, before: Inspection, own_pids: tuple[int, ...]) -> None:
     """Nobody can reach the worktree by its name now, so whoever got in since the check shows here."""
-    if occupant := presence.occupants([entry.tree]) or presence.occupants([entry.admin]):
-        raise Refused(*occupant.values())
+    if occupants := presence.occupants([entry.tree, entry.admin], leave_out=own_pids):
+        raise Refused(*occupants.values())
     with reading(entry.repo) as reader:
         head = head_of(entry.admin, reader)[1]
     if head != entry.head or inspection.surveys(entry.tree, entry.admin) != (before.files, before.admin):

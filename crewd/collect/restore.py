@@ -7,19 +7,20 @@ from pathlib import Path
 
 from msgspec import structs
 
-from crewd.collect import guards, stand_in, trash
+from crewd.collect import commits, guards, ledger, lfs, spared, stacks, stand_in, tracked_files, trash
 from crewd.collect.trash import Entry
-from crewd.files import documents, folders, paths
-from crewd.git import branches, registry, status, unregistered
-from crewd.git.command import git, lines
+from crewd.files import documents, paths
+from crewd.git import branches, registry, unregistered
+from crewd.git.command import git
 from crewd.git.locate import pointer
 from crewd.git.reader import reading
+from crewd.messages import text
 from crewd.messages.errors import CrewdError
 
 
 def check_free(entry: Entry) -> None:
     """Refuse, before anything is touched, when the path or the branch has been taken."""
-    where = f"its ignored files are in {entry.tree}"
+    where = f"its ignored and uncommitted files are in {entry.tree}"
     if not os.path.isdir(entry.repo.common):
         raise CrewdError(f"the repo is no longer at {entry.repo.path}", f"`crewctl add` it where it is now; {where}")
     if os.path.lexists(entry.path):
@@ -27,30 +28,42 @@ def check_free(entry: Entry) -> None:
     with reading(entry.repo) as reader:
         others = registry.worktrees(entry.repo, reader)
         main_branch = registry.head_of(entry.repo.common, reader)[0]
-    if any(other.path == entry.path for other in others):
-        raise CrewdError(f"git still lists another worktree at {entry.path}", "run `git worktree prune` and try again")
+    if other := next((other for other in others if other.path == entry.path), None):
+        advice = f"run `{guards.to_forget(entry.repo.path, other)}` and try again"
+        raise CrewdError(f"git still lists another worktree at {entry.path}", advice)
     if branch := entry.branch:
-        rename = f"rename it with `git branch -m` and restore again; {where}"
+        words = map(text.shell_word, (entry.repo.path, branch.name, f"{branch.name}-{entry.id}"))
+        rename = "rename it with `git -C {} branch -m {} {}` and restore again; ".format(*words) + where
         if branch.name in (main_branch, *(other.branch for other in others)):
             raise CrewdError(f"branch {branch.name} is checked out elsewhere", rename)
         if branches.tip(entry.repo.common, branch.ref) not in (None, branch.head):
             raise CrewdError(f"branch {branch.name} now holds other work", rename)
 
 
-def restore(entry: Entry) -> Entry:
-    """Bring back an entry that `check_free` passed. Returns it with the admin name that it came back under."""
+def restore(entry: Entry) -> tuple[Entry, list[str]]:
+    """Bring back an entry that `check_free` passed.
+
+    Returns it with the admin name that it came back under, and a sentence for each thing that is missing.
+    """
     stand_in.dismiss(entry.live_admin)
+    trash.reinstate(entry)
+    missing = commits.bring_back(entry)
+    if entry.expired:
+        missing.append(f"your changes to its dependencies were deleted after gc.keep_trash: {entry.expired}")
+    if not os.path.isdir(entry.tree):
+        missing.append(f"its ignored and uncommitted files were in {entry.tree}, which has been deleted")
+    elif entry.dirty and not os.path.exists(f"{entry.admin}/index"):
+        missing.append("its index has been deleted, so its changes are back but none is staged")
     names = (f"{entry.admin_name}{number or ''}" for number in itertools.count())
     name = next(name for name in names if not os.path.lexists(f"{entry.repo.common}/worktrees/{name}"))
-    paths.make_private(entry.tree)  # it is gone if the state directory was deleted
+    paths.make_private(entry.tree)
     entry = trash.save(entry, stage="restoring", admin_name=name)
     try:
-        _bring_back(entry)
+        return entry, missing + _bring_back(entry)
     except (CrewdError, OSError):
         if os.path.lexists(entry.tree):
             _leave_in_trash(entry)
         raise
-    return entry
 
 
 def recover(entry: Entry) -> Entry | None:
@@ -68,6 +81,7 @@ def recover(entry: Entry) -> Entry | None:
     try:
         if os.path.lexists(entry.path):
             raise CrewdError(f"{entry.path} has been taken")
+        commits.bring_back(entry)
         _bring_back(entry)
     except (CrewdError, OSError):
         if os.path.lexists(entry.tree):
@@ -77,8 +91,9 @@ def recover(entry: Entry) -> Entry | None:
 
 
 def _forget(entry: Entry) -> None:
-    if entry.stage == "removing" and entry.action == "shelve":
+    if entry.action == "shelve":
         git(entry.repo.common, "update-ref", "-d", f"{trash.SHELVED}/{entry.id}")
+    stacks.forget(entry)
     trash.discard(entry)
 
 
@@ -97,7 +112,7 @@ def _leave_in_trash(entry: Entry) -> Entry:
     return trash.save(entry, stage="removed")
 
 
-def _bring_back(entry: Entry) -> None:
+def _bring_back(entry: Entry) -> list[str]:
     """The files move last, so that for as long as they are in the trash, this can run again."""
     # A removal that never dropped the branch must leave it alone: someone may have just committed to it.
     if entry.branch and entry.stage == "removing" and not branches.tip(entry.repo.common, entry.branch.ref):
@@ -106,46 +121,43 @@ def _bring_back(entry: Entry) -> None:
             trash.save(entry)
     if entry.branch and entry.stage == "restoring":
         branches.recreate(entry.repo.common, entry.branch)
+    missing = []
     if not _admin_is_live(entry):
-        if entry.stage == "restoring" or not os.path.lexists(entry.admin):
-            _refill(entry)
+        if entry.stage == "restoring" or not os.path.lexists(entry.admin) or ledger.read(entry):
+            missing = _refill(entry)
         os.makedirs(os.path.dirname(entry.live_admin), exist_ok=True)
         os.rename(entry.admin, entry.live_admin)
     os.makedirs(os.path.dirname(entry.path), exist_ok=True)
     os.rename(entry.tree, entry.path)
     _forget(entry)
+    return missing
 
 
-def _refill(entry: Entry) -> None:
-    """Check out again what slimming freed, and point the links at where things are going."""
+def _refill(entry: Entry) -> list[str]:
+    """Write back what slimming freed, and point the links at where things are going."""
     if not os.path.exists(f"{entry.admin}/index"):
         ref = entry.branch.ref if entry.branch else None
         unregistered.make_admin(entry.admin, entry.repo.common, ref, entry.head, linked_by="../..")
+    lfs.bring_back(entry)
+    tree_was_lost = not os.path.lexists(f"{entry.tree}/.git")
+    freed, missing = ledger.read(entry), []
     for prefix, git_dir in entry.checkouts():
         if not os.path.isdir(git_dir):
+            missing.append(f"the repository of the submodule {prefix} has been deleted; run `git submodule update`")
             continue
-        tree = os.path.join(entry.tree, prefix)
-        os.makedirs(tree, exist_ok=True)
-        wanted = (file.path for file in status.tracked(git_dir, tree) if not file.skipped)
-        missing = [path for path in wanted if not os.path.lexists(os.path.join(tree, path))]
-        _check_out(git_dir, tree, missing)
+        os.makedirs(os.path.join(entry.tree, prefix), exist_ok=True)
+        checkout = tracked_files.Checkout(entry, prefix, git_dir)
+        if freed:
+            tracked_files.write_back(entry, checkout, freed.tracked)
+        unrecorded = tracked_files.check_out_missing(entry, checkout, () if tree_was_lost else set(entry.dirty))
+        if unrecorded and not tree_was_lost and freed and not set(unrecorded) <= set(freed.tracked.left):
+            missing.append(f"these were checked out afresh, and may differ in form: {text.some(unrecorded)}")
         target = entry.live_admin + git_dir.removeprefix(entry.admin)
         target = os.path.relpath(target, os.path.join(entry.path, prefix)) if prefix else target
-        Path(tree, ".git").write_bytes(os.fsencode(f"gitdir: {target}\n"))
+        Path(checkout.tree, ".git").write_bytes(os.fsencode(f"gitdir: {target}\n"))
     Path(entry.admin, "gitdir").write_bytes(os.fsencode(f"{entry.path}/.git\n"))
+    if freed and freed.dependencies.parts:
+        spared.remember(entry.tree, entry.admin, freed.dependencies.spared)
     if guards.is_stale_lock(os.fsdecode(documents.read_bytes(f"{entry.admin}/locked") or b"")):
         os.unlink(f"{entry.admin}/locked")
-
-
-def _check_out(git_dir: str, tree: str, files: list[str]) -> None:
-    """Through a staging folder, so that a full disk or a crash leaves no half-written file in the tree."""
-    staging = f"{tree.rstrip('/')}/.crewd-restoring"
-    folders.delete(staging)
-    if files:
-        git(git_dir, "checkout-index", f"--prefix={staging}/", "-z", "--stdin", tree=tree, stdin=lines(files, "\0"))
-    for path in files:
-        target = os.path.join(tree, path)
-        if not os.path.lexists(target):
-            os.makedirs(os.path.dirname(target), exist_ok=True)
-            os.rename(f"{staging}/{path}", target)
-    folders.delete(staging)
+    return missing

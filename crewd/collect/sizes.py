@@ -1,16 +1,14 @@
 """The bytes that deleting something would free, and whether a figure from earlier still holds."""
 
 import collections
-import functools
 import heapq
 import os
 import time
-from collections.abc import Iterator
 
 from msgspec import Struct
 
+from crewd.collect import scan
 from crewd.files import folders
-from crewd.messages.errors import CrewdError
 from crewd.processes import process
 
 _TRUSTED_FOR = 6 * 3600
@@ -18,7 +16,6 @@ _TRUSTED_FOR = 6 * 3600
 _MOST_FOLDERS, _MOST_FILES = 200, 20
 _LARGE = 2000
 """Blocks of 512 bytes."""
-_WALK_SECONDS = 1800
 
 
 class Size(Struct, frozen=True):
@@ -47,6 +44,11 @@ def measure(*tops: str) -> Size:
             blocks += int(size)
     largest = [path for _, path in heapq.nlargest(_MOST_FILES, large)]
     return Size(blocks * 512, began, "\0".join(watched + largest), stamp ^ _stamp(largest))
+
+
+def of_few_files(*tops: str) -> int:
+    """With no process, and nothing remembered."""
+    return scan.bytes_held(row for top in filter(os.path.lexists, tops) for row in scan.by_walking(top))
 
 
 def still_holds(size: Size) -> bool:
@@ -86,23 +88,14 @@ _Tally = tuple[int, list[bytes], list[tuple[int, str]]]
 """The blocks that nothing shares; "inode links blocks" for each name of a hard-linked file; and the large files."""
 
 
-@functools.cache
-def _gnu_find() -> str | None:
-    try:
-        find = process.program("find")
-        return find if b"GNU" in process.run([find, "--version"]).stdout else None
-    except CrewdError:
-        return None
-
-
 def _with_find(top: str) -> _Tally | None:
     """Three times as fast as a walk in Python, and several can run at once. None where there is no GNU find."""
-    if not (find := _gnu_find()):
+    if not (find := scan.gnu_find()):
         return None
     shared = ["!", "-type", "d", "-links", "+1", "-printf", r"%i %n %b\0"]
     large = ["-type", "f", "-size", f"+{_LARGE}", "-printf", r"/%b %p\0"]
     argv = [find, top, "-xdev", *shared, "-o", *large, "-o", "-printf", r"%b\0"]
-    rows = collections.Counter(process.run(argv, timeout=_WALK_SECONDS).stdout.split(b"\0")[:-1])
+    rows = collections.Counter(process.run(argv, timeout=scan.WALK_SECONDS).stdout.split(b"\0")[:-1])
     own, linked, files = 0, [], []
     for row, count in rows.items():
         if row.isdigit():
@@ -117,26 +110,12 @@ def _with_find(top: str) -> _Tally | None:
 
 
 def _by_walking(top: str) -> _Tally:
-    own, linked, files = os.lstat(top).st_blocks, [], []
-    for entry, about in _entries(top):
-        if about.st_nlink > 1 and not entry.is_dir(follow_symlinks=False):
-            linked.append(b"%d %d %d" % (about.st_ino, about.st_nlink, about.st_blocks))
+    own, linked, files = 0, [], []
+    for row in scan.by_walking(top):
+        if row.links > 1 and row.kind != "d":
+            linked.append(b"%d %d %d" % (row.inode, row.links, row.blocks))
             continue
-        own += about.st_blocks
-        if about.st_blocks > _LARGE:
-            files.append((about.st_blocks, entry.path))
+        own += row.blocks
+        if row.blocks > _LARGE:
+            files.append((row.blocks, f"{top}/{row.path}"))
     return own, linked, files
-
-
-def _entries(top: str) -> Iterator[tuple[os.DirEntry[str], os.stat_result]]:
-    device = os.lstat(top).st_dev
-    for _, names in folders.walk(top, unreadable=[]):
-        for name, entry in list(names.items()):
-            try:
-                about = entry.stat(follow_symlinks=False)
-            except OSError:
-                continue
-            if about.st_dev != device and entry.is_dir(follow_symlinks=False):
-                del names[name]
-            else:
-                yield entry, about

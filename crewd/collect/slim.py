@@ -1,145 +1,76 @@
-"""Freeing what a trash entry need not hold. Only what is proven to exist elsewhere, or to be a cache, goes early."""
+"""Freeing what a trash entry need not hold: at once, and at the end of `gc.keep_trash`."""
 
 import contextlib
-import filecmp
-import fnmatch
-import hashlib
 import os
-import re
-import stat
 
-from crewd import system
+from crewd.collect import commits, dependencies, ledger, leftovers, pool, scan, tracked_files, trash
+from crewd.collect.ledger import Ledger
+from crewd.collect.leftovers import Leftovers
 from crewd.collect.trash import Entry, Holdings
-from crewd.files import folders
-from crewd.git import status
-from crewd.git.command import git, lines
-from crewd.git.status import Tracked
-from crewd.messages.errors import GitError
+from crewd.files import folders, paths
+from crewd.messages import text
+from crewd.messages.errors import CrewdError
 
-BUILD_FOLDERS = {
-    *("dist", "build", "target", "coverage", "htmlcov", "_build", ".next", ".nuxt", ".output", ".svelte-kit"),
-    *(".astro", ".turbo", ".parcel-cache", ".vite", ".nyc_output", ".gradle", ".tox", ".nox", ".hypothesis"),
-}
-BUILD_FILES = ("*.log", "*.pyc", "*.o", "*.class", "*.tsbuildinfo", ".coverage", ".eslintcache", ".DS_Store")
-_BUILD_FILE = re.compile("|".join(map(fnmatch.translate, BUILD_FILES)))
 _NAMES_SHOWN = 20
 
 
-def slim(entry: Entry, *, expire: bool) -> Holdings:
-    """Free tracked files and caches; with `expire`, build output and copies too. Says what is left."""
-    tracked: set[str] = set()
-    freed: list[str] = []
-    for prefix, git_dir in entry.checkouts():
-        tree = os.path.join(entry.tree, prefix).rstrip("/")
-        files = status.tracked(git_dir, tree) if os.path.isdir(tree) else []
-        tracked.update(os.path.join(prefix, file.path) for file in files)
-        freed += _recoverable(git_dir, tree, files)
-    for path in freed:
-        os.unlink(path)
-    return _sort_the_rest(entry, folders.ancestors(tracked), expire)
+def slim(entry: Entry) -> tuple[Entry, int]:
+    """Free the tracked files that a restore can write back, and the caches. Also returns the bytes freed."""
+    _check_repo(entry)
+    freed, rest = _free(entry)
+    return trash.save(entry, stage="slim", holdings=_holdings(entry, rest, entry.unique_commits)), freed
 
 
-def _recoverable(git_dir: str, tree: str, files: list[Tracked]) -> list[str]:
-    """The files that a checkout would make again, byte for byte."""
-    same, filtered = [], []
-    real_folders = {folder for folder in folders.ancestors(file.path for file in files) if _is_real(tree, folder)}
-    for file in files:
-        path = f"{tree}/{file.path}"
-        if file.skipped or os.path.dirname(file.path) not in real_folders or not os.path.lexists(path):
-            continue
-        mode = os.lstat(path).st_mode
-        usual = (0o755, 0o775) if file.mode == status.EXECUTABLE else (0o644, 0o664)
-        if stat.S_ISLNK(mode) and _blob_id(path, mode, file.oid) == file.oid:
-            same.append(path)
-        elif stat.S_ISREG(mode) and stat.S_IMODE(mode) in usual:
-            filtered.append(file) if _blob_id(path, mode, file.oid) != file.oid else same.append(path)
-    return same + _same_through_filters(git_dir, tree, [file.path for file in filtered])
+def expire(entry: Entry, configured_base: str) -> tuple[Entry | None, int]:
+    """The entry goes, or all of it that is not unique. Returns what is left, and the bytes freed."""
+    _check_repo(entry)
+    unique_commits = commits.count_unique(entry, entry.work, configured_base, since=entry.removed_at)
+    freed, rest = _free(entry)
+    if not rest.unique and not unique_commits:
+        return None, freed + trash.empty(entry)
+    if rest.changed_dependencies:
+        entry = trash.save(entry, expired=entry.expired or text.some(rest.changed_dependencies))
+    before = trash.size(entry)
+    for path in rest.expiring:
+        with contextlib.suppress(PermissionError):
+            os.unlink(f"{entry.tree}/{path}")
+    for folder in sorted(folders.ancestors(rest.expiring) - {"", *entry.submodules}, reverse=True):
+        with contextlib.suppress(OSError):  # it holds something else
+            os.rmdir(f"{entry.tree}/{folder}")
+    holdings = _holdings(entry, Leftovers(rest.unique), unique_commits)
+    left = trash.save(entry, stage="expired", holdings=holdings, unique_commits=unique_commits)
+    return left, freed + max(0, before - holdings.size)
 
 
-def _is_real(tree: str, folder: str) -> bool:
-    return os.path.realpath(os.path.join(tree, folder)) == os.path.join(os.path.realpath(tree), folder).rstrip("/")
+def _check_repo(entry: Entry) -> None:
+    if not os.path.isdir(entry.repo.common):
+        raise CrewdError(f"the repo is no longer at {entry.repo.path}", "`crewctl add` it where it is now")
+    if not entry.pool:
+        raise CrewdError("it is from an earlier crewd, and could not be converted", "see `crewctl logs`")
+    trash.reinstate(entry)
 
 
-def _blob_id(path: str, mode: int, like: str) -> str:
-    hasher = hashlib.new("sha1" if len(like) == 40 else "sha256", b"blob %d\0" % os.lstat(path).st_size)
-    if stat.S_ISLNK(mode):
-        hasher.update(os.fsencode(os.readlink(path)))
-    else:
-        with open(path, "rb") as file:
-            while chunk := file.read(1 << 20):
-                hasher.update(chunk)
-    return hasher.hexdigest()
+def _holdings(entry: Entry, rest: Leftovers, unique_commits: int) -> Holdings:
+    shown = tuple(rest.unique[:_NAMES_SHOWN])
+    return Holdings(trash.size(entry), shown, len(rest.unique), len(rest.expiring), unique_commits)
 
 
-def _same_through_filters(git_dir: str, tree: str, files: list[str]) -> list[str]:
-    """Line endings and LFS make a file differ from its blob; a lossy filter makes it unique."""
-    staging = f"{git_dir}/crewd-compare"
-    try:
-        folders.delete(staging)
-        if files:
-            git(git_dir, "checkout-index", f"--prefix={staging}/", "-z", "--stdin", tree=tree, stdin=lines(files, "\0"))
-        return [f"{tree}/{path}" for path in files if _identical(f"{tree}/{path}", f"{staging}/{path}")]
-    except GitError:
-        return []
-    finally:
-        folders.delete(staging)
-
-
-def _identical(one: str, other: str) -> bool:
-    try:
-        return not os.path.islink(one) and not os.path.islink(other) and filecmp.cmp(one, other, shallow=False)
-    except OSError:
-        return False
-
-
-def _sort_the_rest(entry: Entry, tracked_folders: set[str], expire: bool) -> Holdings:
-    mounts = system.mount_points()
-    size = expiring = 0
-    unique: list[str] = []
-    repos: list[str] = []
-    output: set[str] = set()
-    disposable: list[str] = []
-    for folder, names in folders.walk(entry.tree):
-        relative = folder[len(entry.tree) + 1 :]
-        checkout = relative in tracked_folders or relative in entry.submodules
-        if folder in mounts:
-            unique.append(f"{relative}/")
-            names.clear()
-        if not checkout and folders.is_repo(names):
-            unique.append(f"{relative}/")
-            repos.append(f"{relative}/")
-        in_repo = f"{relative}/".startswith(tuple(repos))
-        if not checkout and not in_repo and folders.delete_cache(folder, names):
-            names.clear()
-            names.update(folders.listing(folder))
-            disposable.append(folder)
-        elif checkout and relative:
-            disposable.append(folder)
-        if not checkout and (os.path.basename(folder) in BUILD_FOLDERS or os.path.dirname(relative) in output):
-            output.add(relative)
-        for name, file in names.items():
-            if file.is_dir(follow_symlinks=False):
-                continue
-            path = os.path.join(relative, name)
-            if in_repo or (name == ".git" and checkout):
-                pass
-            elif not _expires(entry, path, file, relative in output):
-                unique.append(path)
-            elif expire:
-                os.unlink(file)
-                continue
-            else:
-                expiring += 1
-            size += file.stat(follow_symlinks=False).st_blocks * 512
-    for folder in reversed(disposable):
-        with contextlib.suppress(OSError):  # not empty
-            os.rmdir(folder)
-    return Holdings(size + folders.size(entry.admin), tuple(sorted(unique)[:_NAMES_SHOWN]), len(unique), expiring)
-
-
-def _expires(entry: Entry, path: str, file: os.DirEntry[str], in_output: bool) -> bool:
-    if file.is_symlink() and file.name in folders.LINKABLE_DEPENDENCIES:
-        return True
-    if (in_output or _BUILD_FILE.match(file.name) or ".egg-info/" in path) and not file.name.startswith(".env"):
-        return True
-    return _identical(file.path, os.path.join(entry.repo.path, path))
+def _free(entry: Entry) -> tuple[int, Leftovers]:
+    if not os.path.isdir(entry.tree):  # the state directory was deleted
+        return 0, Leftovers(entry.dirty)
+    pool.fill(entry.repo, entry.pool, entry.removed_at)
+    checkouts = tracked_files.checkouts(entry)
+    tracked = {path for checkout in checkouts for path in checkout.files}
+    freed, planned = 0, ledger.read(entry)
+    if planned is None:
+        caches = dependencies.caches(entry.tree, folders.ancestors([*tracked, *entry.dirty]))
+        planned = Ledger(tracked_files.plan(entry, checkouts), dependencies.plan(entry.tree, entry.admin, caches))
+        ledger.write(entry, planned)
+        freed = planned.dependencies.size
+    if entry.stage == "removed":
+        trash.back_up(entry)
+        dependencies.move_out(entry.tree, planned.dependencies, paths.make_private(entry.doomed))
+        freed += tracked_files.free(entry, checkouts, planned.tracked)
+    with contextlib.suppress(PermissionError):  # it still counts in the entry's size
+        scan.delete(entry.doomed)
+    return freed, leftovers.sort(entry, planned, tracked)

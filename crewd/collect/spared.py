@@ -28,9 +28,13 @@ def read(admin: str) -> Spared:
     return versioned.read(f"{admin}/{_LIST}", Spared) or Spared()
 
 
-def remember(admin: str, paths: Collection[str]) -> None:
-    if paths or os.path.exists(f"{admin}/{_LIST}"):
-        versioned.write(f"{admin}/{_LIST}", Spared(sorted(paths), waiting=True))
+def remember(tree: str, admin: str, paths: Collection[str]) -> None:
+    """Call when the folders around `paths` are freed."""
+    earlier = read(admin)
+    waiting = {*paths, *(earlier.paths if earlier.waiting else ())}
+    present = [path for path in waiting if any(os.path.lexists(f"{top}/{path}") for top in (tree, f"{admin}/{_ASIDE}"))]
+    if present or earlier.paths:
+        versioned.write(f"{admin}/{_LIST}", Spared(sorted(present), waiting=True))
 
 
 def set_aside(worktree: Worktree) -> None:
@@ -40,6 +44,8 @@ def set_aside(worktree: Worktree) -> None:
         source = f"{worktree.path}/{path}"
         if not folders.is_real(worktree.path, os.path.dirname(path)) or not os.path.lexists(source):
             continue
+        if os.path.lexists(f"{worktree.admin}/{_ASIDE}/{path}"):
+            continue  # a preparation was cut short, and what is in the worktree is its installer's
         _move(source, f"{worktree.admin}/{_ASIDE}/{path}")
         with contextlib.suppress(OSError):  # it stops at the first folder that holds something else
             os.removedirs(os.path.dirname(source))
@@ -76,6 +82,10 @@ def reapply(worktree: Worktree, *, installed: bool = False) -> list[str]:
 def _move(source: str, target: str) -> None:
     """Replaces the target's name, never its content, which a package store may share."""
     os.makedirs(os.path.dirname(target), exist_ok=True)
+    if os.path.isdir(source) and not os.path.islink(source):  # a repository, in the place of an installed package
+        folders.delete(target)
+        shutil.move(source, target)
+        return
     if os.lstat(source).st_dev == os.stat(os.path.dirname(target)).st_dev:
         with contextlib.suppress(OSError):  # two mounts of one device refuse it too
             os.replace(source, target)

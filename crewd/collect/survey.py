@@ -13,6 +13,8 @@ from crewd.model import Activity
 
 MAX_FILES = 2_000_000
 _GIT_TRACES = ("HEAD", "index", "logs/HEAD", "FETCH_HEAD", "reftable/tables.list")
+_CHANGED_BY_LOOKING = (".DS_Store", "sharedindex.")
+"""Finder writes the first. git touches the second whenever it reads a split index."""
 # Each system call hands the interpreter over, so two walks at once take far longer than one after the other.
 _one_at_a_time = threading.Lock()
 
@@ -48,7 +50,7 @@ def _survey(top: str) -> Survey:
                 del names[name]
         stamps: list[tuple[str, int, int, int]] = []
         for name, entry in names.items():
-            if entry.is_dir(follow_symlinks=False):
+            if entry.is_dir(follow_symlinks=False) or name.startswith(_CHANGED_BY_LOOKING):
                 continue
             try:
                 status = entry.stat(follow_symlinks=False)

@@ -1,8 +1,7 @@
 """Trash entries: where their parts live, and their manifests.
 
-An entry's files are in the state directory (or beside its root, on another filesystem). Its admin directory is in
-the repo, in `crewd-trash/`, at the depth of `worktrees/` so that git can still use it. Each place has a manifest, so
-that either may be lost.
+An entry's files are outside the repo. Its admin directory is in the repo, in `crewd-trash/`, at the depth of
+`worktrees/` so that git can still use it. All else is in both places, so that either may be lost.
 """
 
 import contextlib
@@ -11,14 +10,18 @@ from typing import Literal
 
 from msgspec import Struct, structs
 
+from crewd.collect import pool, scan, sizes
 from crewd.files import folders, paths
 from crewd.git.branches import Branch
 from crewd.git.command import git, lines
+from crewd.git.locate import checkout_around
 from crewd.messages.errors import CrewdError
 from crewd.model import Repo
 from crewd.store import versioned
 
-PINS, SHELVED = "refs/crewd/trash", "refs/crewd/shelved"
+SHELVED = "refs/crewd/shelved"
+_RELEASED_PINS = "refs/crewd/trash"
+_VERSION = 2
 Stage = Literal["removing", "removed", "slim", "expired", "restoring", "emptying"]
 
 
@@ -44,10 +47,23 @@ class Entry(Struct, frozen=True):
     head: str
     branch: Branch | None
     pins: list[str]
+    """The tips of all that its head, reflogs and own refs reach."""
     submodules: dict[str, str]
     released: str = ""
     port: int = 0
     holdings: Holdings | None = None
+    pool: str = ""
+    """Empty in an entry of version 1, whose pins are refs."""
+    work: list[str] = []
+    """The tips that no amend or rebase replaced. These must have landed before the entry may expire."""
+    unique_commits: int = 0
+    branch_kept: bool = False
+    """Although it was collected: work is stacked on it, or a tool needs it."""
+    dirty: list[str] = []
+    staged: list[str] = []
+    """Objects that only its index names."""
+    expired: str = ""
+    """The changes to dependencies that expiry deleted, in words."""
 
     @property
     def admin(self) -> str:
@@ -58,9 +74,39 @@ class Entry(Struct, frozen=True):
     def live_admin(self) -> str:
         return f"{self.repo.common}/worktrees/{self.admin_name}"
 
+    @property
+    def store(self) -> str:
+        """Its packs, LFS objects and ledger."""
+        return f"{self.admin}.store"
+
+    @property
+    def backup(self) -> str:
+        """Beside its files: hard links to all in `store`, and to its admin directory."""
+        return f"{self.tree}.backup"
+
+    @property
+    def doomed(self) -> str:
+        return f"{self.tree}.doomed"
+
     def checkouts(self) -> list[tuple[str, str]]:
         """The worktree and each of its submodules: its path in the tree, and its git directory."""
         return [("", self.admin), *((path, f"{self.admin}/{module}") for path, module in self.submodules.items())]
+
+    def object_folders(self) -> list[str]:
+        return [folder for folder in (self.store, self.pool and f"{self.pool}/objects") if os.path.isdir(folder)]
+
+
+def storage(repo: Repo, folder: str) -> str:
+    """Where things in `folder` go. Not into the main checkout if that can be helped, for fear of `git clean`."""
+    beside_repo = os.path.dirname(repo.path)
+    safer = [repo.common] if checkout_around(beside_repo) else [beside_repo, repo.common]
+    place = folders.storage_for(folder, "trash", safer if paths.within(folder, repo.path) else ())
+    if paths.within(place, repo.path) and not paths.within(place, repo.common):
+        for name in "objects", "refs":  # `git clean` passes over another repo
+            os.makedirs(f"{place}/.git/{name}", exist_ok=True)
+        with open(f"{place}/.git/HEAD", "w") as head:
+            head.write("ref: refs/heads/none\n")
+    return place
 
 
 def _manifests(entry: Entry) -> tuple[str, str]:
@@ -70,10 +116,18 @@ def _manifests(entry: Entry) -> tuple[str, str]:
 def save(entry: Entry, **changes: object) -> Entry:
     entry = structs.replace(entry, **changes)
     in_state, in_repo = _manifests(entry)
-    versioned.write(in_state, entry)
+    versioned.write(in_state, entry, version=_VERSION)
     if os.path.isdir(entry.repo.common):
-        versioned.write(in_repo, entry)
+        versioned.write(in_repo, entry, version=_VERSION)
     return entry
+
+
+def _read(manifest: str) -> Entry | None:
+    return versioned.read(manifest, Entry, version=_VERSION)
+
+
+def stored(id: str) -> Entry | None:
+    return _read(paths.state("trash", f"{id}.json"))
 
 
 def _ids(folder: str) -> list[str]:
@@ -81,8 +135,7 @@ def _ids(folder: str) -> list[str]:
 
 
 def in_state() -> list[Entry]:
-    files = (paths.state("trash", f"{id}.json") for id in _ids(paths.state("trash")))
-    return [entry for file in files if (entry := versioned.read(file, Entry))]
+    return [entry for id in _ids(paths.state("trash")) if (entry := stored(id))]
 
 
 def ids_in_repo(repo: Repo) -> list[str]:
@@ -91,42 +144,74 @@ def ids_in_repo(repo: Repo) -> list[str]:
 
 def in_repo(repo: Repo, id: str) -> Entry | None:
     """The repo's own manifest, which is right about where the repo is even after it has moved."""
-    entry = versioned.read(f"{repo.common}/crewd-trash/{id}.json", Entry)
+    entry = _read(f"{repo.common}/crewd-trash/{id}.json")
     if entry is None or entry.repo == repo:
         return entry
-    if not _gone(entry.repo):  # this repo is a copy, and the entry is not its own
+    if os.path.exists(f"{entry.admin}.json"):  # this repo is a copy, and the entry is not its own
         return None
     old = entry.repo.path
-    path, tree = (repo.path + p[len(old) :] if paths.within(p, old) else p for p in (entry.path, entry.tree))
-    return structs.replace(entry, repo=repo, path=path, tree=tree)
+    path, tree, pool = (
+        repo.path + place[len(old) :] if paths.within(place, old) else place
+        for place in (entry.path, entry.tree, entry.pool)
+    )
+    return structs.replace(entry, repo=repo, path=path, tree=tree, pool=pool)
 
 
-def _gone(repo: Repo) -> bool:
-    return not os.path.isdir(f"{repo.common}/crewd-trash")
+def back_up(entry: Entry) -> None:
+    folders.link_tree(entry.store, f"{entry.backup}/store")
+    if not os.path.isdir(f"{entry.backup}/admin") and os.path.isdir(entry.admin):
+        folders.link_tree(entry.admin, f"{entry.backup}/admin.part")
+        os.rename(f"{entry.backup}/admin.part", f"{entry.backup}/admin")
 
 
-def pin(entry: Entry) -> None:
-    updates = [f"update {PINS}/{entry.id}/{number} {commit}" for number, commit in enumerate(entry.pins)]
-    if entry.action == "shelve":
-        updates.append(f"update {SHELVED}/{entry.id} {entry.head}")
-    git(entry.repo.common, "update-ref", "--stdin", stdin=lines(updates))
+def reinstate(entry: Entry) -> None:
+    """Put back the parts that belong in the repo, if a fresh clone has taken its place."""
+    if not os.path.isdir(entry.repo.common):
+        return
+    folders.link_tree(f"{entry.backup}/store", entry.store)
+    if not os.path.lexists(entry.admin) and os.path.isdir(f"{entry.backup}/admin"):
+        folders.link_tree(f"{entry.backup}/admin", f"{entry.admin}.swap.part")
+        os.rename(f"{entry.admin}.swap.part", entry.admin)
+
+
+def delete_released_pins(entry: Entry) -> None:
+    refs = git(entry.repo.common, "for-each-ref", "--format=delete %(refname)", f"{_RELEASED_PINS}/{entry.id}")
+    if refs:
+        git(entry.repo.common, "update-ref", "--stdin", stdin=lines(refs.splitlines()))
 
 
 def discard(entry: Entry) -> None:
     """Delete whatever is left of the entry. The manifests go last, so that this can be repeated."""
-    folders.delete(entry.tree)
+    failure = None
+    for part in entry.tree, entry.doomed, entry.backup, entry.admin, f"{entry.admin}.swap.part", entry.store:
+        try:
+            folders.delete(part)
+        except PermissionError as error:
+            failure = CrewdError(f"cannot delete {error.filename}: {error.strerror}", f"delete {part} as its owner")
+    if failure:
+        raise failure
     if os.path.lexists(entry.tree):
-        raise CrewdError(f"a filesystem is mounted in {entry.tree}", "unmount it and try again")
-    folders.delete(entry.admin)
-    if os.path.isdir(entry.repo.common):
-        refs = [f"{PINS}/{entry.id}/{number}" for number in range(len(entry.pins))]
-        git(entry.repo.common, "update-ref", "--stdin", stdin=lines(f"delete {ref}" for ref in refs))
+        raise CrewdError(f"{entry.tree} cannot be deleted", "unmount any filesystem in it, or delete it as its owner")
+    if entry.pool:
+        pool.leave(entry.repo, entry.pool, entry.id)
+    elif os.path.isdir(entry.repo.common):
+        delete_released_pins(entry)
     for manifest in _manifests(entry):
         with contextlib.suppress(FileNotFoundError):
             os.unlink(manifest)
 
 
-def empty(entry: Entry) -> None:
+def size(entry: Entry) -> int:
+    return sizes.of_few_files(entry.tree, entry.doomed, entry.backup, entry.admin, entry.store)
+
+
+def empty(entry: Entry) -> int:
+    """Returns the bytes freed."""
     with contextlib.suppress(OSError):  # a full disk is a reason to go on
         save(entry, stage="emptying")
+    freed = size(entry)
+    if entry.holdings is None:
+        with contextlib.suppress(OSError):  # `discard` says why
+            scan.delete(entry.tree)
     discard(entry)
+    return freed

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import stat
 from collections.abc import Collection, Iterable, Iterator
 
@@ -99,54 +100,81 @@ def is_real(top: str, folder: str) -> bool:
     return not any(os.path.islink(f"{top}/{step}") for step in ancestors([f"{folder}/"]) if step)
 
 
-def size(top: str) -> int:
-    return sum(entry.stat(follow_symlinks=False).st_blocks * 512 for _, names in walk(top) for entry in names.values())
-
-
-def delete_cache(folder: str, names: Listing) -> bool:
-    """Delete the part of `folder` that is a cache, if it has one, sparing any repository in it."""
-    parts = cache_parts(folder, names)
-    mounts = system.mount_points() if parts else set()
-    # What proves it a cache goes last, so that an interrupted deletion can be finished.
-    for name in sorted(parts, key=lambda name: name in ("CACHEDIR.TAG", "bin", "pyvenv.cfg")):
-        _delete(names[name].path, mounts, spare_repos=True)
-    return bool(parts)
+def holds_a_mount(top: str) -> bool:
+    real = os.path.realpath(top)
+    return any(paths.within(mount, real) for mount in system.mount_points())
 
 
 def delete(top: str) -> None:
-    """Delete a file or tree. Links are not followed, and mounts stay."""
-    if os.path.lexists(top):
-        parent, name = os.path.split(top)
-        _delete(os.path.join(os.path.realpath(parent), name), system.mount_points(), spare_repos=False)
-
-
-def _delete(top: str, mounts: set[str], *, spare_repos: bool) -> None:
+    """Delete a file or tree. Links are not followed, and mounts stay. All that can go does, before any error."""
+    if not os.path.lexists(top):
+        return
     if not stat.S_ISDIR(os.lstat(top).st_mode):
         os.unlink(top)
         return
-    pending, emptied = [top], []
+    mounts, failures = system.mount_points(), []
+    parent, name = os.path.split(top)
+    pending, emptied = [os.path.join(os.path.realpath(parent), name)], []
+
+    @contextlib.contextmanager
+    def going_on() -> Iterator[None]:
+        try:
+            yield
+        except FileNotFoundError:
+            pass
+        except OSError as error:
+            failures.append(error)
+
     while pending:
         folder = pending.pop()
         if folder in mounts:
             continue
-        if not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
-            os.chmod(folder, 0o700)  # Go and Bazel make their folders read-only
-        names = listing(folder)
-        if spare_repos and is_repo(names):
-            continue
         emptied.append(folder)
-        for entry in names.values():
-            if entry.is_dir(follow_symlinks=False):
-                pending.append(entry.path)
-            elif entry.path not in mounts:
-                os.unlink(entry)
+        if not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
+            with contextlib.suppress(OSError):
+                os.chmod(folder, 0o700)  # Go and Bazel make their folders read-only
+        with going_on():
+            for entry in listing(folder).values():
+                if entry.is_dir(follow_symlinks=False):
+                    pending.append(entry.path)
+                elif entry.path not in mounts:
+                    with going_on():
+                        os.unlink(entry.path)
     for folder in reversed(emptied):
-        with contextlib.suppress(OSError):  # it still holds what was spared
+        with contextlib.suppress(OSError):  # it still holds a mount, or what could not be deleted
             os.rmdir(folder)
+    if failures and os.path.lexists(top):
+        raise failures[0]
 
 
-def storage_for(folder: str, purpose: str) -> str:
-    """A private place that things in `folder` can be renamed to and from."""
+def link_or_copy(source: str, target: str) -> None:
+    """For a file that is never written again. A `target` that exists is left as it is."""
+    if os.path.lexists(target):
+        return
+    paths.make_private(os.path.dirname(target))
+    try:
+        os.link(source, target, follow_symlinks=False)
+    except FileExistsError:
+        return
+    except OSError:
+        shutil.copy2(source, f"{target}.part", follow_symlinks=False)
+        os.rename(f"{target}.part", target)
+
+
+def link_tree(source: str, target: str) -> None:
+    """`link_or_copy` for all that is under `source`."""
+    for folder, names in walk(source):
+        place = paths.make_private(target + folder[len(source) :])
+        for name, entry in names.items():
+            if entry.is_file(follow_symlinks=False) or entry.is_symlink():
+                link_or_copy(entry.path, f"{place}/{name}")
+
+
+def storage_for(folder: str, purpose: str, safer: Iterable[str] = ()) -> str:
+    """A private place that things in `folder` can be renamed to and from.
+
+    It is in the state directory if that will do, or else in the first of `safer` that will, or else in `folder`.
+    """
     in_state = os.path.realpath(paths.make_private(paths.state(purpose)))
     mounts = system.mount_points()
 
@@ -154,9 +182,11 @@ def storage_for(folder: str, purpose: str) -> str:
         # Renames cross neither devices nor two mounts of one device.
         return os.stat(path).st_dev, max((m for m in mounts if paths.within(path, m)), key=len, default="")
 
-    if volume(in_state) == volume(folder):
+    wanted = volume(folder)
+    if volume(in_state) == wanted:
         return in_state
-    beside = paths.make_private(os.path.join(folder, SIDE_FOLDER, purpose))
-    with open(os.path.join(folder, SIDE_FOLDER, ".gitignore"), "w") as ignore:
+    home = next((place for place in safer if volume(place) == wanted and os.access(place, os.W_OK)), folder)
+    beside = paths.make_private(os.path.join(home, SIDE_FOLDER, purpose))
+    with open(os.path.join(home, SIDE_FOLDER, ".gitignore"), "w") as ignore:
         ignore.write("*\n")
     return beside

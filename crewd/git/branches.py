@@ -1,11 +1,13 @@
 """Deleting a branch so that it can be made again, log and config included."""
 
+import os
 import threading
 
 from msgspec import Struct
 
 from crewd.git import reflog
 from crewd.git.command import fields, git
+from crewd.git.locate import line
 from crewd.messages.errors import GitError
 
 _LONGEST_LOG = 1000
@@ -35,6 +37,23 @@ def save(common: str, name: str, head: str, log: list[reflog.Line], *, configure
 
 def tip(common: str, ref: str) -> str | None:
     return git(common, "rev-parse", "-q", "--verify", ref, ok=(0, 1)).strip() or None
+
+
+def in_use(common: str, admins: list[str]) -> set[str]:
+    """The branches that a checkout is on, or will go back to after a rebase or bisection."""
+    names = set()
+    for git_dir in common, *admins:
+        if git_dir != common and not os.path.exists(f"{git_dir}/gitdir"):
+            continue
+        head = line(f"{git_dir}/HEAD") or ""
+        if head == "ref: refs/heads/.invalid":  # reftable
+            head = "ref: " + git(git_dir, "symbolic-ref", "-q", "HEAD", ok=(0, 1, 128)).removesuffix("\n")
+        if head.startswith("ref: refs/heads/"):
+            names.add(head.removeprefix("ref: refs/heads/"))
+            continue
+        for file in "rebase-merge/head-name", "rebase-apply/head-name", "BISECT_START":
+            names.add((line(f"{git_dir}/{file}") or "").removeprefix("refs/heads/"))
+    return names - {""}
 
 
 def drop(common: str, branch: Branch) -> None:

@@ -3,9 +3,9 @@
 import os
 import re
 import stat
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from crewd.files import folders
 from crewd.git.command import fields, git
 
 _TRUST_NOTHING = (
@@ -24,6 +24,7 @@ class Tracked(NamedTuple):
     mode: str
     oid: str
     flag: str
+    conflicted: bool = False
 
     @property
     def skipped(self) -> bool:
@@ -33,12 +34,12 @@ class Tracked(NamedTuple):
 
 def _tracked(row: str) -> Tracked:
     about, _, path = row.partition("\t")
-    flag, mode, oid, _ = about.split(" ")
-    return Tracked(path, mode, oid, flag)
+    flag, mode, oid, stage = about.split(" ")
+    return Tracked(path, mode, oid, flag, stage != "0")
 
 
-def tracked(git_dir: str, tree: str, *pathspecs: str) -> list[Tracked]:
-    return [_tracked(row) for row in fields(git(git_dir, "ls-files", "-zsv", "--", *pathspecs, tree=tree))]
+def tracked(git_dir: str, tree: str, *pathspecs: str, env: Mapping[str, str] | None = None) -> list[Tracked]:
+    return [_tracked(row) for row in fields(git(git_dir, "ls-files", "-zsv", "--", *pathspecs, tree=tree, env=env))]
 
 
 def unusual(git_dir: str, tree: str) -> list[Tracked]:
@@ -52,22 +53,18 @@ def _status(git_dir: str, tree: str, *options: str) -> list[tuple[str, str]]:
     if os.path.isfile(f"{tree}/.git") and not os.stat(f"{tree}/.git").st_mode & stat.S_IXUSR:
         settings.append("core.fileMode=true")
     overrides = (part for setting in settings for part in ("-c", setting))
-    flags = ("--porcelain", "-z", "--untracked-files=normal", "--no-renames", "--ignore-submodules=dirty")
+    flags = ("--porcelain", "-z", "--no-renames", "--ignore-submodules=dirty")
     return [(row[:2], row[3:]) for row in fields(git(git_dir, *overrides, "status", *flags, *options, tree=tree))]
 
 
-def _is_dependency_link(tree: str, path: str) -> bool:
-    # An ignore pattern that ends in "/" does not match a link to a folder.
-    return os.path.basename(path) in folders.LINKABLE_DEPENDENCIES and os.path.islink(f"{tree}/{path}")
-
-
-def uncommitted(git_dir: str, tree: str) -> list[str]:
-    return [path for code, path in _status(git_dir, tree) if code != "??" or not _is_dependency_link(tree, path)]
+def changes(git_dir: str, tree: str) -> list[tuple[str, str]]:
+    """Each file's two-letter code in `git status --short`, and its path."""
+    return _status(git_dir, tree, "-uall")
 
 
 def uncommitted_and_ignored(git_dir: str, tree: str) -> tuple[list[str], list[str]]:
     """A folder that is ignored whole is named once."""
-    rows = [(code, path.rstrip("/")) for code, path in _status(git_dir, tree, "--ignored=matching")]
+    rows = [(code, path.rstrip("/")) for code, path in _status(git_dir, tree, "-unormal", "--ignored=matching")]
     return [path for code, path in rows if code != "!!"], [path for code, path in rows if code == "!!"]
 
 

@@ -2,7 +2,7 @@
 
 import threading
 
-from crewd.collect import decide, recheck, remove, sizes, strip
+from crewd.collect import decide, recheck, remove, strip
 from crewd.collect.inspection import Inspection
 from crewd.collect.trash import Entry
 from crewd.daemon.jobs.context import Context
@@ -24,11 +24,15 @@ def run(order: Act, context: Context, cancel: threading.Event) -> Entry | int | 
     if cancel.is_set():
         raise remove.Refused(recheck.CHANGED)
     if order.action != "strip":
-        return remove.remove(order.view.repo, worktree, order.action, order.tree.record, check)
-    if not (caches := strip.strippable(worktree, check())):
+        merged = order.facts.merge.state == "merged"
+        removal = remove.Removal(
+            order.view, worktree, order.tree.record, order.action, order.intent, order.decided_at, merged
+        )
+        return remove.remove(removal, check)
+    if not (planned := strip.plan(worktree, check())):
         return None
+    if cancel.is_set():
+        raise remove.Refused(recheck.CHANGED)
     context.send(sweeps.strip_began, worktree.id)
-    doomed = strip.strip(worktree, caches)
-    freed = sizes.measure(doomed).bytes
-    context.shared.to_delete.add(doomed)
-    return freed
+    context.shared.to_delete.add(strip.strip(worktree, planned))
+    return planned.size

@@ -16,7 +16,7 @@ def run(order: Restore, context: Context, cancel: threading.Event) -> Restored:
     restore.check_free(order.entry)
     if order.pin:
         pins.place(order.entry.worktree_id)  # first, so that a crash cannot leave it back but unpinned
-    entry = restore.restore(order.entry)
+    entry, missing = restore.restore(order.entry)
     with reading(entry.repo) as reader:
         worktree = registry.read(entry.live_admin, reader)
     if worktree is None:
@@ -25,4 +25,4 @@ def run(order: Restore, context: Context, cancel: threading.Event) -> Restored:
         pins.place(worktree.id)
         pins.lift(entry.worktree_id)
     port = 0 if entry.port in context.shared.taken_ports() else entry.port
-    return Restored(worktree, port, Roots(order.snapshot.settings).manages(worktree.path), [])
+    return Restored(worktree, port, Roots(order.snapshot.settings).manages(worktree.path), missing)

@@ -1,31 +1,26 @@
 """The slow deleting that follows a removal."""
 
-import os
 import threading
 import time
 
-from crewd.collect import expire, sizes, slim, stand_in, trash
+from crewd.collect import pool, slim, stacks, stand_in, trash
 from crewd.daemon.jobs.context import Context
 from crewd.daemon.repo.orders import Shrink, Shrunk, Tidy
-from crewd.messages.errors import CrewdError
 
 
 def shrink(order: Shrink, context: Context, cancel: threading.Event) -> Shrunk:
-    entry, left = order.entry, None
-    before = sizes.measure(entry.tree).bytes
     if order.how == "empty":
-        trash.empty(entry)
-    elif not os.path.isdir(entry.repo.common):
-        raise CrewdError(f"the repo is no longer at {entry.repo.path}", "`crewctl add` it where it is now")
-    elif order.how == "expire":
-        left = expire.expire(entry, order.snapshot.settings.base)
-    else:
-        left = trash.save(entry, stage="slim", holdings=slim.slim(entry, expire=False))
-    return Shrunk(left, max(0, before - sizes.measure(entry.tree).bytes))
+        return Shrunk(None, trash.empty(order.entry))
+    if order.how == "expire":
+        return Shrunk(*slim.expire(order.entry, order.snapshot.settings.base))
+    return Shrunk(*slim.slim(order.entry))
 
 
 def tidy(order: Tidy, context: Context, cancel: threading.Event) -> None:
     if order.stand_ins:
         time.sleep(stand_in.NEEDED_FOR)
-    for admin in order.stand_ins:
+    for admin in (admins := set(order.stand_ins)):
         stand_in.dismiss(admin)
+    just_removed = [entry for entry in order.snapshot.entries.values() if entry.live_admin in admins]
+    stacks.tidy(order.view.repo, order.view.base, just_removed)
+    pool.refresh(order.view.repo)
