@@ -1,6 +1,5 @@
 """The package managers that crewd knows, by their lockfiles. Detection, spares and staleness all read this table."""
 
-import os
 from typing import NamedTuple
 
 
@@ -157,18 +156,3 @@ OTHER_NAMES = frozenset(
     {"requirements.txt", "Pipfile.lock", "pdm.lock", "pixi.lock", "deno.lock", "mix.lock", "pubspec.lock"}
 )
 """Lockfiles whose install is not detected. A new one still makes a written hook's install stale."""
-
-
-class Lockfile(NamedTuple):
-    name: str
-    install: str
-    folder: str
-
-
-def found_in(folder: str) -> list[Lockfile]:
-    return [
-        Lockfile(name, manager.install, manager.folder)
-        for manager in MANAGERS
-        for name in manager.lockfiles
-        if not manager.signature and os.path.isfile(os.path.join(folder, name))
-    ]

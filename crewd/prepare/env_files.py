@@ -15,6 +15,7 @@ from crewd.git import status
 from crewd.model import Repo
 from crewd.prepare import source
 from crewd.prepare.file_search import Search
+from crewd.prepare.source import Source
 
 _LOOKS_LIKE_SETTINGS = re.compile(
     r"\.env.*|.*\.env|\.dev\.vars.*|\.npmrc|\.yarnrc.*|.*[._]local(\..*)?|local[._].*|master\.key|auth\.json"
@@ -33,43 +34,46 @@ class Selection(Struct, frozen=True):
 
 
 def select(repo: Repo, settings: RepoSettings, tree: str, admin: str) -> Selection:
-    """Files that match, and that both checkouts ignore: otherwise `git add -A` would commit a secret."""
+    """With the repo's own git directory as `admin`, for a worktree that is like the main checkout."""
     origin = source.find(repo, settings)
     if origin is None:
         return Selection()
-    if admin == repo.common:
-        tree, admin = origin
     search = Search(origin, settings)
-    found, left_out = search.files(), search.left_out
-    blocked = {folder for folder in folders.ancestors(found) if folder and _blocks(f"{tree}/{folder}")}
-    reachable = [path for path in found if not folders.is_under(os.path.dirname(path), blocked)]
-    files = status.ignored_among(admin, tree, status.ignored_among(origin.git_dir, origin.tree, reachable))
-    for path in sorted(set(found) - set(files)):
-        if folders.is_under(os.path.dirname(path), blocked):
-            left_out.append(f"{path} (its folder is a link or another checkout in this worktree)")
-        elif not os.path.lexists(f"{tree}/{path}") and not _is_tracked(origin, path):
-            left_out.append(f"{path} (git does not ignore it in both checkouts, so it could get committed)")
-    links, unusable, selected = {}, {}, set(files)
+    target = origin if admin == repo.common else Source(tree, admin)
+    files, refused = _safe_to_copy(origin, target, search.files())
+    links, selected = {}, set(files)
     for path in files:
         file = f"{origin.tree}/{path}"
         if not os.path.islink(file):
             continue
         if not os.path.exists(file):
-            unusable[path] = "it is a link that leads nowhere"
+            refused[path] = "it is a link that leads nowhere"
         elif os.path.isdir(file) and os.path.basename(path) in folders.LINKABLE_DEPENDENCIES:
-            unusable[path] = "it is a link to a dependency folder"
+            refused[path] = "it is a link to a dependency folder"
         else:
-            links[path] = _link_target(origin.tree, tree, path, selected)
-    left_out += (f"{path} ({why})" for path, why in unusable.items())
-    return Selection(origin.tree, [path for path in files if path not in unusable], links, left_out)
+            links[path] = _link_target(origin.tree, target.tree, path, selected)
+    left_out = [*search.left_out, *(f"{path} ({why})" for path, why in refused.items())]
+    return Selection(origin.tree, [path for path in files if path not in refused], links, left_out)
+
+
+def _safe_to_copy(origin: Source, target: Source, found: list[str]) -> tuple[list[str], dict[str, str]]:
+    """Those that both checkouts ignore, or `git add -A` would commit a secret; and why the others are not."""
+    blocked = {folder for folder in folders.ancestors(found) if folder and _blocks(f"{target.tree}/{folder}")}
+    refused = dict.fromkeys(
+        (path for path in found if folders.is_under(os.path.dirname(path), blocked)),
+        "its folder is a link or another checkout in this worktree",
+    )
+    files = [path for path in found if path not in refused]
+    for checkout in dict.fromkeys([origin, target]):
+        files = status.ignored_among(checkout.git_dir, checkout.tree, files)
+    if missing := {path for path in {*found} - {*files, *refused} if not os.path.lexists(f"{target.tree}/{path}")}:
+        missing -= {file.path for file in status.tracked(origin.git_dir, origin.tree)}
+    refused |= dict.fromkeys(sorted(missing), "git does not ignore it in both checkouts, so it could get committed")
+    return files, refused
 
 
 def _blocks(folder: str) -> bool:
     return os.path.islink(folder) or os.path.lexists(f"{folder}/.git")
-
-
-def _is_tracked(origin: source.Source, path: str) -> bool:
-    return bool(status.tracked(origin.git_dir, origin.tree, f":(literal){path}"))
 
 
 def _link_target(source_top: str, tree: str, path: str, selected: set[str]) -> str:
