@@ -125,6 +125,24 @@ def test_a_spare_becomes_the_worktrees_own(lab, runner, project):
     check(lab, tree)
 
 
+def test_a_detected_install_outlives_a_commit_and_runs_the_worktrees_own_code(lab, project):
+    _, check, add = project
+    if (manifest := lab.repo / "package.json").exists():
+        scripts = {"scripts": {"postinstall": "cat lines >>node_modules/own"}}
+        lab.publish({"package.json": json.dumps(json.loads(read(manifest)) | scripts)})
+    lab.start('runner = "auto"', "prepare.detect = true")
+    check(lab, ready(lab, "first"))
+    eventually(lambda: (found := spares(lab)) and (found["ready"] or found["detail"]), 110)
+    lab.publish({"lines": "new\n"})
+    tree = ready(lab)
+    assert detail(lab, tree) == "from a warm spare"
+    assert not manifest.exists() or read(tree / "node_modules/own") == "new\n"
+    assert lab.git("status", "--porcelain", cwd=tree) == ""
+    check(lab, tree)
+    lab.sh(add, tree)
+    check(lab, tree)
+
+
 def test_husky_does_not_fail_the_install(lab, runner, need):
     need(shutil.which("npm"), "npm")
     command, check, _ = npm(lab, devDependencies={"husky": "8.0.3"}, scripts={"prepare": "husky install"})
