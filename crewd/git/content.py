@@ -1,21 +1,23 @@
 """Does this version of a file already hold that change? No merge driver or attribute has a say."""
 
 import hashlib
+import threading
 from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar
 
 import pygit2
 from pygit2.enums import DiffOption
 
-from crewd.git.history import LARGEST_TEXT, Version
+from crewd.git.history import LARGEST_TEXT, History, TooLargeError, Version
 from crewd.git.reader import Reader
 
 _Value = TypeVar("_Value")
 # Where repeated lines let a hunk sit in several places, these disagree; any of them is a true account.
 _ALGORITHMS = (DiffOption.NORMAL, DiffOption.PATIENCE)
 _MOST_LINES = 150_000
-"""A diff takes memory by the line."""
-_ENTRY_BYTES, _HUNK_BYTES = 300, 100
+# Measured: what the worst diff takes for each line and each byte of a file, and what the caches take for an item.
+_LINE_BYTES, _COPIES, _ENTRY_BYTES, _HUNK_BYTES = 420, 3, 300, 100
+_one_diff_at_a_time = threading.Lock()
 
 
 class _Cache(Generic[_Value]):
@@ -38,8 +40,9 @@ class _Cache(Generic[_Value]):
 
 
 class Contents:
-    def __init__(self, reader: Reader) -> None:
-        self._reader = reader
+    def __init__(self, reader: Reader, history: History) -> None:
+        """Diffs get what memory `history` leaves."""
+        self._reader, self._history = reader, history
         self._texts = _Cache[bytes | None](LARGEST_TEXT, lambda text: len(text or b""))
         self._diffs = _Cache[frozenset[bytes]](4_000_000, lambda hunks: len(hunks) * _HUNK_BYTES)
         self._samples = _Cache[list[bytes] | None](1_000_000, lambda lines: sum(map(len, lines or ())))
@@ -67,8 +70,10 @@ class Contents:
 
         def read() -> bytes | None:
             text = self._reader.blob(oid, LARGEST_TEXT)
-            if text is None or b"\0" in text[:8000] or (len(text) > _MOST_LINES and text.count(b"\n") > _MOST_LINES):
+            if text is None or b"\0" in text[:8000] or (lines := text.count(b"\n")) > _MOST_LINES:
                 return None
+            if lines * _LINE_BYTES + len(text) * _COPIES > self._history.left:
+                raise TooLargeError
             return text
 
         return self._texts.get(oid, read)
@@ -78,16 +83,21 @@ class Contents:
         before, after = self._text(old), self._text(new)
         if before is None or after is None:
             return None
-        added = set(after.split(b"\n")).difference(before.split(b"\n"))
+        with _one_diff_at_a_time:
+            added = set(after.split(b"\n")).difference(before.split(b"\n"))
         return [line[:1000] for line in sorted(added, key=len)[-4:]]
 
     def _hunks(self, old: str, new: str, algorithm: DiffOption) -> frozenset[bytes]:
-        return self._diffs.get((old, new, algorithm), lambda: _diff(self._text(old), self._text(new), algorithm))
+        def diff() -> frozenset[bytes]:
+            before, after = self._text(old) or b"", self._text(new) or b""
+            with _one_diff_at_a_time:
+                return _diff(before, after, algorithm)
+
+        return self._diffs.get((old, new, algorithm), diff)
 
 
-def _diff(before: bytes | None, after: bytes | None, algorithm: DiffOption) -> frozenset[bytes]:
+def _diff(before: bytes, after: bytes, algorithm: DiffOption) -> frozenset[bytes]:
     """A digest of each hunk: the old lines' place, and what replaces them."""
-    assert before is not None and after is not None
     patch = pygit2.Patch.create_from(before, after, flag=algorithm | DiffOption.FORCE_TEXT, context_lines=0)
     assert patch is not None
     hunks = [(hunk.old_start, hunk.old_lines, max(hunk.new_start - 1, 0), hunk.new_lines) for hunk in patch.hunks]

@@ -75,12 +75,6 @@ def check(repo: Repo, base: Base, remote: str, timeout: float) -> None:
     _Remote(repo, base, remote, timeout, threading.Event()).listing()
 
 
-def fetch(repo: Repo, remote: str, branch: object, guess: str, timeout: float, cancel: threading.Event) -> None:
-    with reading(repo) as reader:
-        base = bases.find(repo, reader, "" if guess or not isinstance(branch, tuple) else branch[0])
-    _Remote(repo, base, remote, timeout, cancel).update()
-
-
 class _Remote:
     def __init__(self, repo: Repo, base: Base, name: str, timeout: float, cancel: threading.Event) -> None:
         self._repo, self._name, self._timeout, self._cancel = repo, name, timeout, cancel

@@ -19,9 +19,9 @@ Version = str | None
 Change = tuple[Version, Version]
 
 LARGEST_TEXT = 8_000_000
-_BUDGET = 48_000_000
+_BUDGET = 90_000_000
 # Measured, with the graph's own tables counted in.
-_COMMIT_BYTES, _CHANGE_BYTES = 600, 450
+_COMMIT_BYTES, _CHANGE_BYTES = 850, 450
 _WHOLE_DIFF = 20_000
 _DIFF = ("diff-tree", "-r", "-z", "--raw", "--no-abbrev", "--ignore-submodules=none")
 _CACHE_SIZES = ("core.packedGitWindowSize=8m", "core.packedGitLimit=48m", "core.deltaBaseCacheLimit=32m")
@@ -30,7 +30,7 @@ _SMALL_CACHES = [part for size in _CACHE_SIZES for part in ("-c", size)]
 
 class TooLargeError(GitError):
     def __init__(self) -> None:
-        super().__init__("it differs from the base by too many commits or files to prove")
+        super().__init__("it differs from the base by too many commits, files or lines to prove")
 
 
 class Commit(NamedTuple):
@@ -67,7 +67,8 @@ class History:
     def __init__(self, repo: Repo, *, online: bool = False) -> None:
         self._common = repo.common
         self._online = online
-        self._left = _BUDGET
+        self.left = _BUDGET
+        """Bytes of memory that may still be used."""
         self._renames: dict[tuple[str, str], dict[str, str]] = {}
         self._versions: dict[tuple[str, str], Version] = {}
         self.shallow = set((documents.read_bytes(f"{repo.common}/shallow", 10**8) or b"").decode().split())
@@ -76,14 +77,14 @@ class History:
         return command.records(self._common, *_SMALL_CACHES, *args, stdin=stdin, end=end, ok=ok, online=self._online)
 
     def spend(self, size: int) -> None:
-        self._left -= size
-        if self._left < 0:
+        self.left -= size
+        if self.left < 0:
             raise TooLargeError
 
     def commits(self, tips: Iterable[str], excluded: Iterable[str]) -> dict[str, Commit]:
         """What `tips` reach and `excluded` do not, children before parents."""
         revisions = lines([*tips, *(f"^{commit}" for commit in excluded)])
-        most = f"--max-count={self._left // _COMMIT_BYTES + 1}"
+        most = f"--max-count={self.left // _COMMIT_BYTES + 1}"
         # Sorted here: to sort, git would first load every commit, however many there are.
         found = {}
         for row in self._git("rev-list", most, "--timestamp", "--parents", "--stdin", stdin=revisions):
@@ -122,7 +123,7 @@ class History:
                 diff.raw[path] = token
             elif names is None or file_name(path) in names:
                 diff.raw[path] = token
-                if len(diff.raw) * _CHANGE_BYTES * 2 > self._left:
+                if len(diff.raw) * _CHANGE_BYTES * 2 > self.left:
                     raise TooLargeError
         yield diff
 

@@ -7,7 +7,6 @@ from msgspec import Struct, structs
 
 from crewd.git import arrival, proof, reflog
 from crewd.git.base import Base
-from crewd.git.content import Contents
 from crewd.git.history import History, file_name
 from crewd.git.inheritance import Inheritance, this_use
 from crewd.git.proof import Finding
@@ -54,7 +53,6 @@ def subject_of(
 class Judge:
     def __init__(self, repo: Repo, reader: Reader, base: Base, online: bool) -> None:
         self._repo, self._reader, self._base, self._online = repo, reader, base, online
-        self._contents = Contents(reader)
         self._inheritance = Inheritance(repo, reader)
         self._logs: dict[str, list[reflog.Line]] = {}
 
@@ -71,7 +69,7 @@ class Judge:
         return [verdicts[item] for item in subjects]
 
     def _prove(self, bases: Collection[str], tips: set[str]) -> dict[str, Finding]:
-        return proof.prove(History(self._repo, online=self._online), self._contents, bases, tips)
+        return proof.prove(History(self._repo, online=self._online), self._reader, bases, tips)
 
     def _find(self, subjects: list[Subject], bases: Collection[str]) -> dict[Subject, Finding]:
         found = self._prove(bases, {item.head for item in subjects})

@@ -2,7 +2,7 @@
 
 import os
 
-from crewd.files import paths
+from crewd.files import paths, privacy
 from crewd.messages.errors import UsageError
 from crewd.model import Repo
 
@@ -43,6 +43,7 @@ def _common_of(git_dir: str) -> str:
 
 
 def repo_at(top: str) -> Repo:
+    privacy.check(top)
     git_dir = git_dir_of(top)
     if git_dir is None:
         raise UsageError(f"{top} is not a git repository" if os.path.isdir(top) else f"{top} does not exist")
@@ -64,6 +65,7 @@ def checkout_around(path: str) -> str | None:
 
 
 def repo_around(path: str) -> Repo:
+    privacy.check(path)
     top = checkout_around(path) if os.path.exists(path) else None
     if top is None:
         raise UsageError(f"{path} is not in a git repository" if os.path.exists(path) else f"{path} does not exist")

@@ -11,6 +11,7 @@ from crewd.git import witness
 from crewd.git.content import Contents
 from crewd.git.graph import Graph
 from crewd.git.history import Change, History, TooLargeError, Version
+from crewd.git.reader import Reader
 from crewd.git.witness import Touch
 from crewd.messages import text
 from crewd.messages.errors import GitError
@@ -32,9 +33,10 @@ class Finding(Struct, frozen=True):
     """For a tip that only merged the base in and now equals it: the last real commit, which decides."""
 
 
-def prove(history: History, contents: Contents, bases: Iterable[str], tips: set[str]) -> dict[str, Finding]:
+def prove(history: History, reader: Reader, bases: Iterable[str], tips: set[str]) -> dict[str, Finding]:
     if not tips:
         return {}
+    contents = Contents(reader, history)
     graph = Graph(history, list(bases), tips)
     found = {tip: _ancestor(graph, tip) for tip in tips - graph.own.keys()}
     for tip, own in graph.own.items():

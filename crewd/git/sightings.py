@@ -1,14 +1,13 @@
 """What crewd last saw on each of a repo's remotes, and whether the user's own git has heard from it since."""
 
 import contextlib
-import json
 import os
 
-import msgspec
 from msgspec import Struct
 
-from crewd.files import documents, paths
+from crewd.files import paths
 from crewd.model import Repo
+from crewd.store import versioned
 
 
 class Copy(Struct, frozen=True):
@@ -35,7 +34,6 @@ class Sighting(Struct, frozen=True):
 
 class _File(Struct, frozen=True):
     remotes: dict[str, Sighting]
-    version: int = 1
 
 
 def _file(repo: Repo) -> str:
@@ -44,15 +42,12 @@ def _file(repo: Repo) -> str:
 
 def load(repo: Repo) -> dict[str, Sighting]:
     """By remote."""
-    try:
-        return msgspec.convert(json.loads(documents.read_bytes(_file(repo)) or b""), _File).remotes
-    except ValueError:
-        return {}
+    stored = versioned.read(_file(repo), _File)
+    return stored.remotes if stored else {}
 
 
 def save(repo: Repo, remote: str, sighting: Sighting) -> None:
-    content = json.dumps(msgspec.to_builtins(_File(load(repo) | {remote: sighting})))
-    documents.write_whole(_file(repo), content.encode(), durable=False)
+    versioned.write(_file(repo), _File(load(repo) | {remote: sighting}), durable=False)
 
 
 def users_last_fetch(repo: Repo, branch: str, commit: str, after: float) -> float:

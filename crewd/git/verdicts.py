@@ -10,7 +10,6 @@ from msgspec import structs
 from crewd.git import base as bases
 from crewd.git import proof
 from crewd.git.base import Base
-from crewd.git.content import Contents
 from crewd.git.history import History, file_name
 from crewd.git.judge import Judge, Subject, Verdict, subject_of
 from crewd.git.reader import Reader, reading
@@ -118,7 +117,7 @@ def unlanded(
             missing = set(tips)
 
             def prove(batch: list[str]) -> None:
-                found = proof.prove(History(objects or repo), Contents(blobs), commits, set(batch))
+                found = proof.prove(History(objects or repo), blobs, commits, set(batch))
                 missing.difference_update(tip for tip in batch if found[tip].merge.state == "merged")
 
             _in_batches(sorted(tips) if commits else [], prove)

@@ -14,15 +14,16 @@ from crewd import __version__
 from crewd.conditional_hooks import sources
 from crewd.config import load, secrets
 from crewd.config.schema import Defaults, RepoSettings
-from crewd.ctl import client, terminal
-from crewd.ctl.install import programs, service
-from crewd.ctl.terminal import Json, short
+from crewd.ctl import client, selftest, terminal
+from crewd.ctl.install import agents, programs, service
+from crewd.ctl.terminal import short
 from crewd.git import base, command, fetch, locate
 from crewd.git.reader import reading
 from crewd.messages import text
 from crewd.messages.errors import CrewdError
 from crewd.prepare import plan
 from crewd.runners import choice
+from crewd.wire.replies import Ping
 
 _WATCHES_PER_REPO = 6
 _STYLES = {"ok": "green", "warn": "yellow", "FAIL": "bold red"}
@@ -35,16 +36,25 @@ class Finding(NamedTuple):
 
 
 def doctor(arguments: Namespace) -> int:
-    findings = list(_findings())
+    findings = _self_test() if arguments.self_test else list(_findings())
     healthy = all(finding.level != "FAIL" for finding in findings)
     if arguments.json:
         checks = [finding._asdict() | {"level": finding.level.lower()} for finding in findings]
         terminal.report(arguments, {"ok": healthy, "checks": checks})
     else:
-        terminal.show(
-            [[(f"{f.level:<5}", _STYLES[f.level]), (f"{f.check:<9}", "bold"), (f.detail, "")] for f in findings]
-        )
+        terminal.show(line for finding in findings for line in _lines(finding))
     return int(not healthy)
+
+
+def _lines(finding: Finding) -> Iterator[terminal.Line]:
+    level, check = f"{finding.level:<5}", f"{finding.check:<9}"
+    first, *rest = terminal.wrapped(finding.detail, level + check)
+    yield [(level, _STYLES[finding.level]), (check, "bold"), (first.removeprefix(level + check), "")]
+    yield from ([(line, "")] for line in rest)
+
+
+def _self_test() -> list[Finding]:
+    return [Finding("ok" if check.ok else "FAIL", check.name, check.detail) for check in selftest.run()]
 
 
 def _findings() -> Iterator[Finding]:
@@ -70,6 +80,7 @@ def _findings() -> Iterator[Finding]:
         warnings = dict.fromkeys(warning for hooks in hook_sets for warning in hooks.warnings)
         yield from (Finding("warn", "settings", warning) for warning in warnings)
     yield from map(_sandbox, sorted({repo.runner for repo in repos} or {defaults.runner}))
+    yield from (Finding("warn", "agent", advice) for advice in agents.advice())
     if sys.platform == "linux":
         yield _inotify(len(repos))
     search_path = daemon["path"] if daemon else os.environ.get("PATH", "")
@@ -92,7 +103,7 @@ def _git() -> Finding:
     return Finding("ok", "git", found)
 
 
-def _service(daemon: Json | None) -> Finding:
+def _service(daemon: Ping | None) -> Finding:
     installed = os.path.exists(service.MANAGER.file())
     if daemon is None:
         state = "installed, but not running" if installed else "not installed"
@@ -154,7 +165,12 @@ def _repo(settings: RepoSettings, defaults: Defaults, search_path: str) -> Itera
         return
     if settings.runner != "sdx":  # its PATH is the container's
         yield from (_hook(name, step.command, search_path) for step in steps)
-    for remote in found.remotes if settings.gc.fetch else ():
+    if not settings.gc.fetch:
+        return
+    if notes := fetch.notes(repo, found):  # asking now would only bring up the agent's prompt
+        yield from (Finding("warn", "fetch", f"{name}: {note}") for note in notes)
+        return
+    for remote in found.remotes:
         try:
             fetch.check(repo, found, remote, 15)
             yield Finding("ok", "fetch", f"{name}: {remote} answers without a prompt")

@@ -11,9 +11,10 @@ from crewd import __version__
 from crewd.config import load
 from crewd.ctl import client
 from crewd.ctl.install import launchd, service_environment, shipped, systemd
-from crewd.ctl.terminal import Json, short
+from crewd.ctl.terminal import short
 from crewd.files import paths
 from crewd.messages.errors import CrewdError, NoDaemonError
+from crewd.wire.replies import Ping
 
 _ANSWERS_WITHIN = 20
 _PATIENCE = 5
@@ -32,11 +33,11 @@ class Manager(Protocol):
 MANAGER: Manager = launchd if sys.platform == "darwin" else systemd
 
 
-def ping() -> Json | None:
+def ping() -> Ping | None:
     """None when no daemon runs. Raises CrewdError when one runs and does not answer."""
     # The client's remark on another version would only tell the user to do what they are doing.
     with contextlib.suppress(NoDaemonError), contextlib.redirect_stderr(io.StringIO()):
-        answer: Json = client.call("ping", _PATIENCE)
+        answer: Ping = client.call("ping", _PATIENCE)
         return answer
     return None
 
