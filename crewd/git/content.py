@@ -14,7 +14,7 @@ from crewd.git.reader import Reader
 _Value = TypeVar("_Value")
 # Where repeated lines let a hunk sit in several places, these disagree; any of them is a true account.
 _ALGORITHMS = (DiffOption.NORMAL, DiffOption.PATIENCE)
-_MOST_LINES = 150_000
+_MOST_LINES = 120_000
 # Measured: what the worst diff takes for each line and each byte of a file, and what the caches take for an item.
 _LINE_BYTES, _COPIES, _ENTRY_BYTES, _HUNK_BYTES = 420, 3, 300, 100
 _one_diff_at_a_time = threading.Lock()

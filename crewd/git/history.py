@@ -19,7 +19,7 @@ Version = str | None
 Change = tuple[Version, Version]
 
 LARGEST_TEXT = 8_000_000
-_BUDGET = 90_000_000
+_BUDGET = 80_000_000
 # Measured, with the graph's own tables counted in.
 _COMMIT_BYTES, _CHANGE_BYTES = 850, 450
 _WHOLE_DIFF = 20_000

@@ -7,7 +7,6 @@ if sys.platform == "darwin":
 else:
     from crewd.system import linux as _this
 
-CLONE_TREE = _this.CLONE_TREE
 adopt_orphans = _this.adopt_orphans
 create_whole = _this.create_whole
 descendants = _this.descendants

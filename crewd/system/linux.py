@@ -12,7 +12,6 @@ if TYPE_CHECKING:
 
 assert sys.platform == "linux"
 
-CLONE_TREE = ("cp", "-a", "--reflink=always", "--")
 _PR_SET_CHILD_SUBREAPER = 36
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 _M_ARENA_MAX = -8

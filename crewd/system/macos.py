@@ -13,7 +13,6 @@ if TYPE_CHECKING:
 
     T = TypeVar("T")
 
-CLONE_TREE = ("cp", "-c", "-R", "-p", "--")
 _SOL_LOCAL, _LOCAL_PEERCRED, _LOCAL_PEERPID, _XUCRED_SIZE = 0, 1, 2, 76
 _CS_DARWIN_USER_TEMP_DIR = 65537
 _RENAME_SWAP = 2
