@@ -1,16 +1,23 @@
 """macOS's logic, as far as any system can run it."""
 
+import errno
 import fcntl
 import os
 import socket
 import subprocess
 import sys
+import threading
 import time
+import unicodedata
 
 import psutil
 import pytest
 
 from crewd import system
+from crewd.files import paths, privacy
+from crewd.git import locate, registry
+from crewd.git.reader import reading
+from crewd.messages.errors import CrewdError
 from crewd.system import macos
 from tests.lab import eventually, write
 
@@ -106,3 +113,64 @@ def test_the_other_end_of_a_socket_is_known():
     one, other = socket.socketpair()
     with one, other:
         assert (system.peer_pid(one), system.peer_uid(one)) == (os.getpid(), os.getuid())
+
+
+@pytest.fixture
+def forgiving_disk(monkeypatch):
+    """Finds a name in any case and either Unicode form, as APFS does."""
+    listdir = os.listdir
+
+    def folded(name):
+        return unicodedata.normalize("NFD", name).casefold()
+
+    def on_disk(path):
+        if not str(path).startswith("/"):
+            return path
+        found = "/"
+        for name in str(path).split("/")[1:]:
+            names = listdir(found) if os.access(f"{found}/", os.R_OK) else []
+            found = os.path.join(found, next((other for other in names if folded(other) == folded(name)), name))
+        return found
+
+    for name in "stat", "lstat", "open", "listdir", "scandir":
+        real = getattr(os, name)
+        monkeypatch.setattr(os, name, lambda path, *args, real=real, **options: real(on_disk(path), *args, **options))
+
+
+def test_paths_are_spelt_as_on_the_disk(lab, forgiving_disk):
+    lab.new_repo(unicodedata.normalize("NFD", "café"))
+    tree, typed = lab.create(), lab.home / "Dev/CAFÉ"
+    assert paths.real(f"{typed}/New") == f"{lab.repo}/New"
+    repo = locate.repo_around(f"{typed}/.Claude/worktrees/W")
+    assert repo.path == str(lab.repo)
+
+    # git keeps the spelling that `git worktree add` was given.
+    write(lab.repo / ".git/worktrees/w/gitdir", f"{typed}/.claude/Worktrees/w/.git\n")
+    write(tree / ".git", f"gitdir: {typed}/.git/worktrees/w\n")
+    with reading(repo) as reader:
+        assert [(found.path, found.fault) for found in registry.worktrees(repo, reader)] == [(str(tree), None)]
+
+
+def test_a_folder_behind_a_privacy_prompt_and_then_denied(lab, monkeypatch):
+    (lab.home / "Documents").mkdir()
+    repo, answered = str(lab.repo.rename(lab.home / "Documents/repo")), threading.Event()
+    monkeypatch.setenv("HOME", str(lab.home))
+    monkeypatch.setattr(sys, "platform", "darwin")
+    monkeypatch.setattr(privacy, "_PATIENCE", 0.2)
+
+    def prompt(_):
+        answered.wait()
+        raise PermissionError(errno.EPERM, "Operation not permitted")
+
+    def complaint():
+        try:
+            return locate.repo_at(repo) and ""
+        except CrewdError as error:
+            return str(error)
+
+    with monkeypatch.context() as denying:
+        denying.setattr(os, "listdir", prompt)
+        assert "hold up access" in complaint() and "Full Disk Access" in complaint()
+        answered.set()
+        eventually(lambda: "deny access" in complaint())
+    eventually(lambda: not complaint())

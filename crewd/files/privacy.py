@@ -22,7 +22,9 @@ class _Probe(threading.Thread):
 
     def run(self) -> None:
         try:
-            os.scandir(self._folder).close()
+            # A folder can be open to a listing while its files are not.
+            names = os.listdir(self._folder)
+            os.close(os.open(os.path.join(self._folder, ".git/HEAD" if ".git" in names else "HEAD"), os.O_RDONLY))
         except OSError as error:
             self.denied = error.errno == errno.EPERM  # file modes give EACCES
 
