@@ -15,11 +15,9 @@ TYPE_CHECKING = False  # `wait` and `status` import this file, and `typing` is s
 if TYPE_CHECKING:
     from argparse import Namespace
     from collections.abc import Iterable
-    from typing import Any
 
     from rich.text import Text
 
-Json = dict[str, "Any"]
 Span = tuple[str, str]
 """Text and its style."""
 Line = list[Span]
