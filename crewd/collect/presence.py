@@ -25,6 +25,20 @@ class Occupant(Struct, frozen=True):
         return f"{words} (pid {self.pid})" if self.pid else words
 
 
+_shared_scan: list[tuple[int, str]] | None = None
+
+
+@contextlib.contextmanager
+def one_scan() -> Iterator[None]:
+    """Scan the processes once for every question inside. Only for a forecast: a removal needs a fresh answer."""
+    global _shared_scan
+    _shared_scan = list(system.paths_in_use())
+    try:
+        yield
+    finally:
+        _shared_scan = None
+
+
 def occupants(trees: Collection[str], *, leave_out: Collection[int] = ()) -> dict[str, Reason]:
     """The `trees` that are in use, and by whom."""
     return {tree: _reason(found) for tree, found in everyone_in(trees, leave_out=leave_out).items()}
@@ -57,7 +71,7 @@ def everyone_in(trees: Collection[str], *, leave_out: Collection[int] = ()) -> d
         if session.pid not in leave_out:
             for tree in around(folder) if folder else trees:
                 found.setdefault(tree, {})[session] = session
-    for pid, path in system.paths_in_use():
+    for pid, path in _shared_scan or system.paths_in_use():
         if path.startswith(shared) and pid not in leave_out:
             for tree in around(path):
                 if pid not in found.get(tree, {}) and (process := _process(pid)):

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from msgspec import Struct
 
-from crewd.collect import forecast, sizes
+from crewd.collect import forecast, presence, sizes
 from crewd.collect.decide import Action
 from crewd.collect.observe import WORKERS
 from crewd.config import added, load, setup_file
@@ -77,7 +77,7 @@ def make(folders: Sequence[str], *, with_service: bool) -> Plan:
     )
     config = load.load(setup=setup, discovered=remembered.read())
     in_order = sorted(config.settings.repos, key=lambda settings: settings.path)
-    with ThreadPoolExecutor(WORKERS) as repo_pool, ThreadPoolExecutor(WORKERS) as size_pool:
+    with presence.one_scan(), ThreadPoolExecutor(WORKERS) as repo_pool, ThreadPoolExecutor(WORKERS) as size_pool:
         repos = list(repo_pool.map(lambda settings: _repo(config, settings, size_pool), in_order))
     removed = {item.path for item in added.read_all() if item.removed} - {repo.path for repo in repos}
     return Plan(setup, config, repos, sorted(removed & found), installs, warnings)
