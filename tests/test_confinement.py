@@ -104,7 +104,7 @@ def test_git_reads_but_does_not_write(lab, runner):
     )
     reads = {"status": "git status", "log": "git log", "branch": "git branch --show-current | grep ."}
     reads["identity"] = "git config user.name | grep Dev"
-    writes = {"config": "git config core.pager cat", "commit": "git commit --allow-empty -m x", "tag": "git tag x"}
+    writes = {"commit": "git commit --allow-empty -m x", "tag": "git tag x"}
     start(lab, runner, trials(reads | writes))
     assert passed(ready(lab)) == set(reads)
     switch(lab, "none", trials(writes))

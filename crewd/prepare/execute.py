@@ -1,27 +1,23 @@
 """Running one preparation command in a checkout, through its runner."""
 
 import contextlib
-import glob
 import os
-import tempfile
 import threading
 
 from msgspec import Struct, structs
 
 from crewd.config import secrets
 from crewd.config.schema import RepoSettings
-from crewd.files import documents, dotgit, folders, paths
+from crewd.files import documents, paths
 from crewd.messages.errors import UsageError
 from crewd.model import Repo
 from crewd.prepare.plan import Step
-from crewd.processes import process
-from crewd.runners import choice, landlock, sdx
+from crewd.runners import choice, denials, run
 from crewd.runners.request import Request
 from crewd.store.hook_log import HookLog
 
 _LOWEST_PRIORITY = 19
-_CAN_WRITE_GIT_FILE = ("landlock", "sdx")
-_TIME_TO_HALT = 30
+leftover_scratch = run.leftover_scratch
 
 
 class Site(Struct, frozen=True):
@@ -57,57 +53,28 @@ def hide_secrets(site: Site, env: dict[str, str], env_files: list[str]) -> None:
     for path in env_files:
         if "env" in os.path.basename(path):
             try:
-                values = secrets.assignments(documents.read_bytes(f"{site.repo.path}/{path}") or b"")
+                values = secrets.assignments(documents.read_bytes(f"{site.tree}/{path}") or b"")
             except UsageError:
                 continue
             site.log.redactor.hide(secrets.values_to_hide(values, site.settings))
 
 
-def _scratch_prefix() -> str:
-    return f"crewd-{paths.digest(paths.runtime())}-"
-
-
-def leftover_scratch() -> list[str]:
-    """What a killed daemon left. Only for start-up, when no hook is running."""
-    found = glob.glob(os.path.join(glob.escape(tempfile.gettempdir()), f"{_scratch_prefix()}*"))
-    return [path for path in found if os.lstat(path).st_uid == os.getuid()]
-
-
-def execute(site: Site, step: Step, cwd: str, env: dict[str, str]) -> str | None:
-    return run_step(site, step, cwd, env).failure
-
-
 def run_step(site: Site, step: Step, cwd: str, env: dict[str, str]) -> Result:
-    runner = runner_for(step, site.settings)
-    site.log.note(f"running the {step.layer} hook, runner {runner}: {step.command}")
+    name = runner_for(step, site.settings)
+    runner = choice.RUNNERS[name]
+    site.log.note(f"running the {step.layer} hook, runner {name}: {step.command}")
     lock_file = os.path.join(paths.make_private(paths.runtime("hooks")), env["CREWD_WORKTREE_ID"])
-    scratch = os.path.realpath(tempfile.mkdtemp(prefix=_scratch_prefix()))
-    request = Request(step.command, cwd, site.tree, site.admin, site.repo.common, env, site.settings, scratch)
-    with contextlib.ExitStack() as afterwards:
-        afterwards.callback(folders.delete, scratch)
-        launch = choice.RUNNERS[runner].launch(request)
+    with run.private_folder() as private, contextlib.ExitStack() as afterwards:
+        request = Request(
+            step.command, cwd, site.tree, site.admin, site.repo.common, env, site.settings, private, afterwards
+        )
+        launch = runner.launch(request)
         if site.is_spare:
             launch = structs.replace(launch, nice=_LOWEST_PRIORITY, linger=False)
-        if os.path.exists(lock_file):  # an earlier run never reported its end
-            _clean_up_after(runner, site, request)
-        afterwards.callback(_release, lock_file)
-        if runner in _CAN_WRITE_GIT_FILE:
-            launch = structs.replace(launch, mend=site.admin)
-            afterwards.callback(_clean_up_after, runner, site, request)
-        timeout = site.settings.prepare.timeout
-        failure = process.supervise(launch, timeout, site.log.write, cancel=site.cancel, lock_file=lock_file)
-        if failure and runner == "landlock" and not site.cancel.is_set() and (advice := landlock.advice(request)):
-            site.log.note(advice)
-    return Result(failure and f"the {step.layer} hook {failure}")
-
-
-def _clean_up_after(runner: str, site: Site, request: Request) -> None:
-    if runner == "sdx":
-        process.supervise(sdx.halt(request), _TIME_TO_HALT, site.log.write)
-    dotgit.mend(site.admin)
-
-
-def _release(lock_file: str) -> None:
-    with open(lock_file, "ab") as file:
-        if process.try_lock(file.fileno()):
-            os.unlink(lock_file)
+        failure = run.to_its_end(launch, site.settings.prepare.timeout, site.log.write, site.cancel, lock_file)
+        notes = []
+        if runner.FILES == "grants" and not site.cancel.is_set():
+            notes = denials.explain(request, site.log.output() if failure else None)
+    for note in notes:
+        site.log.note(note)
+    return Result(failure and f"the {step.layer} hook {failure}", tuple(notes))

@@ -13,31 +13,46 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from msgspec import Struct, structs
+import msgspec
+from msgspec import Struct
 
 import crewd
 from crewd.messages import text
 from crewd.messages.errors import CrewdError
 
 SHELL = ("/bin/sh", "-c")
-_PACKAGE_PARENT = os.path.dirname(os.path.dirname(os.path.abspath(crewd.__file__)))
-_SUPERVISOR = "import sys; sys.path.append(sys.argv[1]); from crewd.processes.supervisor import main; sys.exit(main())"
+_PACKAGE_FOLDERS = [os.path.dirname(os.path.abspath(package.__path__[0])) for package in (crewd, msgspec)]
+# It starts without `site`, which is slow, so it is told where the packages are.
+_SUPERVISOR = "import sys; sys.path += sys.argv[1:]; from crewd.processes.supervisor import main; main()"
 _TICK = 0.05
 
 Sink = Callable[[bytes], object]
+
+
+class Confinement(Struct, frozen=True):
+    """Arguments for `crewd.system.confine.apply`."""
+
+    version: int
+    read: Sequence[str] = ()
+    write: Sequence[str] = ()
+    unix_sockets: bool = True
+    network: bool = True
 
 
 class Launch(Struct, frozen=True):
     argv: Sequence[str]
     env: Mapping[str, str]
     cwd: str
-    confinement: tuple[int, list[str], list[str], bool, bool] | None = None
-    """Arguments for `crewd.system.confine.apply`."""
+    confinement: Confinement | None = None
     linger: bool = False
     """Whether what it started in the background may outlive it."""
     nice: int = 0
     mend: str | None = None
     """An admin directory whose worktree's `.git` is put back afterwards, even if this process has died."""
+    halt: "Launch | None" = None
+    """What the caller must run afterwards, to end work that is not among this command's descendants."""
+    linkable: Sequence[str] = ()
+    """Folders between which it may make hard links, though it sees them as separate mounts."""
 
 
 def program(name: str) -> str:
@@ -115,11 +130,11 @@ def supervise(
             cancel.wait(_TICK)
         if failure := interruption():
             return failure
-        argv = [sys.executable, "-I", "-S", "-X", "utf8", "-c", _SUPERVISOR, _PACKAGE_PARENT]
+        argv = [sys.executable, "-I", "-S", "-X", "utf8", "-c", _SUPERVISOR, *_PACKAGE_FOLDERS]
         child = stack.enter_context(start(argv, {}, keep_fds=held))
         assert child.stdin and child.stdout and child.stderr
-        order = {"argv": list(launch.argv), "env": dict(launch.env), "lock": max(held, default=0)}
-        child.stdin.write(marshal.dumps(structs.asdict(launch) | order))
+        order = msgspec.to_builtins(launch, enc_hook=dict) | {"held": held}
+        child.stdin.write(marshal.dumps(order))
         child.stdin.flush()
         selector = stack.enter_context(selectors.DefaultSelector())
         selector.register(child.stdout, selectors.EVENT_READ, output)

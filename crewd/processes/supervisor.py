@@ -14,46 +14,60 @@ import time
 from crewd import system
 from crewd.files import dotgit
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, NoReturn
+
 _GRACE = 2.0
 
 
-def main() -> int:
+def main() -> "NoReturn":
     system.adopt_orphans()
     try:
         launch = marshal.load(sys.stdin.buffer)
     except EOFError:
-        return 0
-    if launch["confinement"]:
-        from crewd.system import confine
+        os._exit(0)
+    for descriptor in launch["held"]:
+        os.set_inheritable(descriptor, False)
     woken, wake = os.pipe()
     os.set_blocking(wake, False)
     _signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
     for number in _signal.SIGCHLD, _signal.SIGTERM:
         _signal.signal(number, lambda *_: None)
-    hook = os.fork()
-    if hook == 0:
-        try:
-            os.setsid()
-            os.closerange(3, launch["lock"] + 1)
-            os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-            os.chdir(launch["cwd"])
-            os.nice(launch["nice"])
-            for number in _signal.SIGPIPE, _signal.SIGXFSZ:  # Python ignores these, and exec would pass that on
-                _signal.signal(number, _signal.SIG_DFL)
-            if launch["confinement"]:
-                confine.apply(*launch["confinement"])
-            os.execve(launch["argv"][0], launch["argv"], launch["env"])
-        except Exception as error:
-            print(f"crewd: cannot start {launch['argv'][0]}: {error}", file=sys.stderr, flush=True)
-        os._exit(127)
+    if launch["linkable"]:
+        from crewd.processes import hard_links
+
+        linker = hard_links.Linker(launch["linkable"])
+    if (hook := os.fork()) == 0:
+        _become(launch)
+    if launch["linkable"]:
+        linker.start()
     code = None
     while code is None and 0 not in select.select([0, woken], [], [])[0] and _signal.SIGTERM not in os.read(woken, 99):
         code = _reap()[0].get(hook)
     if code is None or not launch["linger"]:
         _end_tree(hook)
     if launch["mend"] and dotgit.mend(launch["mend"]):
-        print("crewd: the worktree's .git file was changed, and has been put back", file=sys.stderr)
-    return 143 if code is None else code if code >= 0 else 128 - code
+        print("crewd: the worktree's .git file was changed, and has been put back", file=sys.stderr, flush=True)
+    os._exit(143 if code is None else code if code >= 0 else 128 - code)
+
+
+def _become(launch: "dict[str, Any]") -> "NoReturn":
+    try:
+        os.setsid()
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.chdir(launch["cwd"])
+        os.nice(launch["nice"])
+        for number in _signal.SIGPIPE, _signal.SIGXFSZ:  # Python ignores these, and exec would pass that on
+            _signal.signal(number, _signal.SIG_DFL)
+        if launch["confinement"]:
+            from crewd.system import confine
+
+            confine.apply(**launch["confinement"])
+        os.execve(launch["argv"][0], launch["argv"], launch["env"])
+    except Exception as error:
+        print(f"crewd: cannot start {launch['argv'][0]}: {error}", file=sys.stderr, flush=True)
+    os._exit(127)
 
 
 def _reap() -> tuple[dict[int, int], bool]:
@@ -75,10 +89,21 @@ def _send(number: int, pids: list[int]) -> None:
             continue
 
 
+def _is_left(group: int) -> bool:
+    """macOS hands orphans to launchd, so there the group can outlast every child."""
+    if _reap()[1]:
+        return True
+    try:
+        os.killpg(group, 0)
+    except OSError:
+        return False
+    return True
+
+
 def _end_tree(group: int) -> None:
     _send(_signal.SIGTERM, [*(system.descendants() if _reap()[1] else []), -group])
     began = time.monotonic()
-    while _reap()[1] and time.monotonic() - began < 5 * _GRACE:
+    while _is_left(group) and time.monotonic() - began < 5 * _GRACE:
         if time.monotonic() - began > _GRACE:
             _send(_signal.SIGKILL, [*system.descendants(), -group])
-        time.sleep(0.005)
+        time.sleep(0.002)

@@ -5,15 +5,17 @@ import re
 import shutil
 from itertools import chain
 from pathlib import Path
+from typing import Final
 
-from crewd.files import paths
+from crewd.files import folders, paths
 from crewd.messages import text
 from crewd.processes import process
-from crewd.processes.process import SHELL, Launch
-from crewd.runners import grants, known_paths, tool_config
+from crewd.processes.process import SHELL, Confinement, Launch
+from crewd.runners import git_view, grants, known_paths, tool_config
 from crewd.runners.request import Request
 from crewd.system import confine
 
+FILES: Final = "grants"
 LEAVES_NETWORK_OPEN = False
 _ISOLATE = ("--unshare-all", "--cap-drop", "ALL", "--die-with-parent")
 _PRIVATE_MOUNTS = (("--proc", "/proc"), ("--dev", "/dev"), ("--tmpfs", "/tmp"))
@@ -39,19 +41,30 @@ def obstacle() -> str | None:
     return f"bubblewrap cannot start ({reason}); it needs unprivileged user namespaces"
 
 
-def _confinement(*, network: bool) -> tuple[int, list[str], list[str], bool, bool] | None:
+def _confinement(*, network: bool) -> Confinement | None:
     """Abstract sockets belong to the network, so sharing it shares them: the session bus may be one."""
     if not network:
         return None
     if (abi := confine.abi()) >= confine.SCOPE_ABI:
-        return abi, [], [], True, True
-    return (0, [], [], False, True) if _DESKTOP_SOCKET.search(Path("/proc/net/unix").read_bytes()) else None
+        return Confinement(abi)
+    return Confinement(0, unix_sockets=False) if _DESKTOP_SOCKET.search(Path("/proc/net/unix").read_bytes()) else None
 
 
 def _read_only(path: str) -> tuple[str, ...]:
     if path in known_paths.SYSTEM and os.path.islink(path):  # `/bin` and the like; a link costs less than a mount
         return "--symlink", os.path.realpath(path), path
     return "--ro-bind-try", path, path
+
+
+def _git_mounts(request: Request) -> list[tuple[str, ...]]:
+    mounts: list[tuple[str, ...]] = []
+    # `git submodule update` writes each submodule's config, even when it has nothing to do.
+    viewed = [request.common, *folders.submodule_repos(request.admin)]
+    for git_dir in viewed:
+        view, shared = git_view.make(request, git_dir)
+        mounts.append(("--bind", view, git_dir))
+        mounts += [("--ro-bind-try", f"{git_dir}/{name}", f"{git_dir}/{name}") for name in shared]
+    return mounts + [("--ro-bind", path, path) for path in (request.admin, f"{request.tree}/.git")]
 
 
 def _mounts(request: Request, granted: grants.Grants) -> list[tuple[str, ...]]:
@@ -63,13 +76,12 @@ def _mounts(request: Request, granted: grants.Grants) -> list[tuple[str, ...]]:
         return not path.startswith(mounted) or os.path.realpath(path) == path
 
     read = [path for path in granted.read if not f"{path}/".startswith(writable)]
-    mounts = [*_PRIVATE_MOUNTS, ("--dir", paths.home()), *map(_read_only, filter(mountable, read))]
+    mounts = [*_PRIVATE_MOUNTS, ("--bind", paths.make_private(request.throwaway_home), paths.home())]
+    mounts += [*map(_read_only, filter(mountable, read))]
     mounts += [("--bind-try", path, path) for path in filter(mountable, granted.write)]
-    git = [*grants.outermost([request.common, request.admin]), f"{request.tree}/.git"]
-    mounts += [("--ro-bind", path, path) for path in git]
-    for number, file in enumerate(
-        tool_config.withheld(request, tool_config.of_git(request) + tool_config.in_place(request))
-    ):
+    mounts += _git_mounts(request)
+    settings = [file for file in tool_config.of_git(request) if os.path.dirname(file) != request.common]
+    for number, file in enumerate(tool_config.withheld(request, settings + tool_config.in_place(request))):
         if mountable(file):
             mounts.append(("--ro-bind", tool_config.copy(request, file, f"in-place-{number}"), file))
     # A read-only mount does not stop a connection, so no grant may show crewd's socket.
@@ -79,9 +91,18 @@ def _mounts(request: Request, granted: grants.Grants) -> list[tuple[str, ...]]:
     return sorted(mounts, key=lambda mount: mount[-1].rstrip("/").count("/"))
 
 
+def _linkable(request: Request, mounts: list[tuple[str, ...]]) -> list[str]:
+    """The writable folders, but for any in which another mount hides or protects something."""
+    writable = [mount[-1] for mount in mounts if mount[0] == "--bind-try" and os.path.isdir(mount[-1])]
+    covered = [os.path.realpath(mount[-1]) for mount in mounts if mount[0] != "--bind-try"]
+    covered.remove(os.path.realpath(f"{request.tree}/.git"))  # the linker refuses that name itself
+    mixed = folders.ancestors(f"{path}/" for path in covered)
+    return [folder for folder in writable if os.path.realpath(folder).rstrip("/") not in mixed]
+
+
 def launch(request: Request) -> Launch:
-    granted = grants.grants(request)
-    network = bool(request.settings.sandbox.network)
-    argv = [process.program("bwrap"), *_ISOLATE, *["--share-net"] * network, *chain(*_mounts(request, granted))]
+    env, network = grants.variables(request), bool(request.settings.sandbox.network)
+    mounts = _mounts(request, grants.grants(request))
+    argv = [process.program("bwrap"), *_ISOLATE, *(["--share-net"] if network else []), *chain(*mounts)]
     argv += ["--chdir", request.cwd, "--", *SHELL, request.command]
-    return Launch(argv, granted.env, "/", _confinement(network=network))
+    return Launch(argv, env, "/", _confinement(network=network), linkable=_linkable(request, mounts))

@@ -17,7 +17,6 @@ from crewd.runners.request import Request
 class Grants(Struct, frozen=True):
     read: list[str]
     write: list[str]
-    env: dict[str, str]
 
 
 def secret_places() -> list[str]:
@@ -90,20 +89,24 @@ def grants(request: Request) -> Grants:
     if not paths.within(home, checkout):  # a repo of dotfiles holds the toolchains too
         secrets.append(checkout)
     fenced = [home, checkout, *map(os.path.realpath, (*settings.roots(), "/tmp", "/run"))]
-    store = pnpm.store(request)
-    caches = carve(_caches(request, store), secrets, fenced)
+    caches = carve(_caches(request, pnpm.store(request)), secrets, fenced)
     read = [*known_paths.SYSTEM, "/etc/resolv.conf", *in_place, *tool_config.certificates(), *_toolchains(request)]
-    env = {**request.env, **tool_config.stage(request, pnpm.settings_for(store) if os.path.isdir(store) else {})}
-    env |= {
-        "HUSKY": "0",  # its install script writes git config, which is read-only here
-        "TMPDIR": paths.make_private(f"{request.scratch}/tmp"),
-        "PNPM_HOME": f"{request.scratch}/pnpm",  # where pnpm puts the version of itself that a project asks for
-    }
     return Grants(
         read=[*carve(read, secrets, fenced), *_with_targets(map(settings.expand, settings.sandbox.read))],
         write=[*caches, *_with_targets(map(settings.expand, settings.sandbox.write)), request.scratch, request.tree],
-        env=env,
     )
+
+
+def variables(request: Request) -> dict[str, str]:
+    """The hook's environment. Call this before the hook starts, since it writes in the scratch folder."""
+    store = pnpm.store(request)
+    return {
+        **request.env,
+        **tool_config.stage(request, pnpm.settings_for(store) if os.path.isdir(store) else {}),
+        "TMPDIR": paths.make_private(f"{request.scratch}/tmp"),
+        "PNPM_HOME": f"{request.scratch}/pnpm",  # where pnpm puts the version of itself that a project asks for
+        "PRE_COMMIT_HOME": f"{request.scratch}/pre-commit",  # the real one holds the code of the clone's git hooks
+    }
 
 
 def _with_targets(granted: Iterable[str]) -> list[str]:

@@ -1,8 +1,11 @@
 """The `none` runner: the command runs on the host, as the user."""
 
+from typing import Final
+
 from crewd.processes.process import SHELL, Launch
 from crewd.runners.request import Request
 
+FILES: Final = "all"
 LEAVES_NETWORK_OPEN = False
 
 

@@ -13,12 +13,13 @@ TOOLCHAINS = (
     *(".nvm", ".volta", ".fnm", ".nodenv", ".bun/bin", ".deno/bin", ".yarn/bin", ".asdf", ".pyenv", ".rbenv", ".rvm"),
     *(".rustup", ".cargo/bin", ".sdkman/candidates", ".goenv", "go/bin", ".nix-profile", ".local/bin", ".local/lib"),
     *(".local/pipx", ".local/state/mise", ".local/state/fnm_multishells", "{data}/pipx", "{data}/fnm", "{data}/mise"),
-    *("{pnpm}", "{data}/uv/python", "{data}/uv/tools"),
+    *("{pnpm}", "{data}/uv/python", "{data}/uv/tools", ".gem", "{data}/gem"),
     *(".tool-versions", ".python-version", ".nvmrc", ".gitignore", ".gitignore_global", ".gitattributes"),
 )
 TOOLCHAIN_VARIABLES = (
     *("NVM_DIR", "VOLTA_HOME", "FNM_DIR", "PNPM_HOME", "PYENV_ROOT", "RBENV_ROOT", "RUSTUP_HOME", "CARGO_HOME"),
     *("MISE_DATA_DIR", "ASDF_DIR", "ASDF_DATA_DIR", "JAVA_HOME", "GOROOT", "UV_PYTHON_INSTALL_DIR"),
+    *("GEM_HOME", "COREPACK_ROOT"),
 )
 CERTIFICATE_VARIABLES = (
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT"),
@@ -43,6 +44,9 @@ CACHES = {
     "mise": ("{cache}/mise",),
     "cargo": ("{cargo}/registry", "{cargo}/git"),
     "go": ("go/pkg", "{cache}/go-build"),
+    "bundle": (".bundle/cache", "{cache}/gem"),
+    "composer": ("{cache}/composer"),
+    "corepack": ("{cache}/node",),
     "buf": ("{cache}/buf",),
 }
 """By the program that uses them. A hook cannot make these itself, so they are made when that program is on PATH."""
@@ -50,6 +54,7 @@ CREDENTIALS = (
     *(".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".netrc", ".pypirc", ".git-credentials"),
     *(".claude", ".claude.json", ".codex", ".gemini", ".cursor", ".pi", ".local/share/keyrings"),
     *("{config}/gcloud", "{config}/gh", "{config}/glab-cli", "{cargo}/credentials", "{cargo}/credentials.toml"),
+    *(".gem/credentials", "{data}/gem/credentials"),
 )
 MANIFESTS = ("pyproject.toml", "package.json", "pnpm-workspace.yaml", "Cargo.toml", "go.work", "tsconfig.json")
 FOLDER_SETTINGS = (

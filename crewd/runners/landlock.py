@@ -4,14 +4,15 @@ import os
 import socket
 import sys
 import tempfile
+from typing import Final
 
-from crewd.messages import text
 from crewd.processes import process
-from crewd.processes.process import SHELL, Launch
-from crewd.runners import grants, tool_config
+from crewd.processes.process import SHELL, Confinement, Launch
+from crewd.runners import git_view, grants, tool_config
 from crewd.runners.request import Request
-from crewd.system import confine
+from crewd.system import confine, seccomp
 
+FILES: Final = "grants"
 LEAVES_NETWORK_OPEN = True
 _DEVICES = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"]
 _TRY_TO_CONNECT = (
@@ -19,16 +20,16 @@ _TRY_TO_CONNECT = (
 )
 
 
-def _confinement(read: list[str], write: list[str], network: bool) -> tuple[int, list[str], list[str], bool, bool]:
+def _confinement(read: list[str], write: list[str], network: bool) -> Confinement:
     abi = confine.abi()
     # Until Landlock can tell one socket's path from another's, seccomp denies them all.
-    return abi, read, [*_DEVICES, *write], abi >= confine.UNIX_SOCKET_ABI, network
+    return Confinement(abi, read, [*_DEVICES, *write], unix_sockets=abi >= confine.UNIX_SOCKET_ABI, network=network)
 
 
 def obstacle() -> str | None:
     if confine.abi() < confine.OLDEST_ABI:
         return "Landlock needs Linux 5.19 or later, with `landlock` in the kernel's lsm= list"
-    if os.uname().machine not in confine.MACHINES:
+    if os.uname().machine not in seccomp.MACHINES:
         return f"Landlock needs a seccomp filter, and crewd has none for {os.uname().machine}"
     with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as listener:
         listener.bind(f"{folder}/s")
@@ -43,12 +44,6 @@ def obstacle() -> str | None:
     return "Landlock does not block Unix sockets on this kernel"
 
 
-def advice(request: Request) -> str:
-    """A likely cause of a hook's failure: tools give up on settings that they can see but not read."""
-    denied = tool_config.withheld(request, tool_config.of_git(request) + tool_config.in_place(request))
-    return f"{text.some(denied)} holds a token, so the hook cannot read it; see sandbox.read" if denied else ""
-
-
 def launch(request: Request) -> Launch:
     granted = grants.grants(request)
     # Landlock cannot show a file with a token taken out, so such a file is denied whole.
@@ -56,6 +51,7 @@ def launch(request: Request) -> Launch:
         [request.common, request.admin], tool_config.withheld(request, tool_config.of_git(request)), []
     )
     read = [*granted.read, *git_files, "/proc", *grants.files_above(request)]
-    env = granted.env | {"XDG_STATE_HOME": f"{request.scratch}/state"}
+    env = grants.variables(request) | git_view.through_wrapper(request)
+    env |= {"XDG_STATE_HOME": f"{request.scratch}/state"}
     confinement = _confinement(read, granted.write, bool(request.settings.sandbox.network))
-    return Launch([*SHELL, request.command], env, request.cwd, confinement)
+    return Launch([*SHELL, request.command], env, request.cwd, confinement, mend=request.admin)

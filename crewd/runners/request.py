@@ -1,8 +1,9 @@
 """What a runner is asked to do, and what every runner offers."""
 
+import contextlib
 import os
 from collections.abc import Mapping
-from typing import Protocol
+from typing import Literal, Protocol
 
 from msgspec import Struct
 
@@ -19,8 +20,19 @@ class Request(Struct, frozen=True):
     common: str
     env: Mapping[str, str]
     settings: RepoSettings
-    scratch: str
-    """An empty private folder that lasts as long as the command."""
+    private: str
+    """A folder that lasts as long as the command. The command can reach only `scratch` in it."""
+    afterwards: contextlib.ExitStack
+    """For what a runner must close once the command has ended."""
+
+    @property
+    def scratch(self) -> str:
+        return f"{self.private}/hook"
+
+    @property
+    def throwaway_home(self) -> str:
+        """Where writes to the home directory end up, under a runner that can redirect them."""
+        return f"{self.private}/home"
 
     def operator_grants(self, path: str) -> bool:
         granted = map(self.settings.expand, self.settings.sandbox.read + self.settings.sandbox.write)
@@ -28,10 +40,15 @@ class Request(Struct, frozen=True):
 
 
 class Runner(Protocol):
-    LEAVES_NETWORK_OPEN: bool
-    """True for a sandbox that cannot limit a hook to the listed hosts."""
+    @property
+    def FILES(self) -> Literal["grants", "own mounts", "all"]:
+        """What decides which files a command can reach."""
+
+    @property
+    def LEAVES_NETWORK_OPEN(self) -> bool:
+        """True for a sandbox that cannot limit a hook to the listed hosts."""
 
     def obstacle(self) -> str | None:
-        """Why it cannot run here, with the fix; None when it can."""
+        """What this machine lacks for it, with the fix. None does not mean that it works: see `trial`."""
 
     def launch(self, request: Request) -> Launch: ...

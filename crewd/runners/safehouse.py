@@ -5,6 +5,7 @@ import shlex
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Final
 
 from crewd.files import documents, paths
 from crewd.messages.errors import CrewdError
@@ -13,6 +14,7 @@ from crewd.processes.process import SHELL, Launch
 from crewd.runners import grants, known_paths, tool_config
 from crewd.runners.request import Request
 
+FILES: Final = "grants"
 LEAVES_NETWORK_OPEN = False
 _MAC_CACHES = ("pip", "uv", "pnpm", "Yarn", "node-gyp", "go-build", "pypoetry", "ms-playwright", "Cypress", "mise")
 _MAC_TOOLCHAINS = ("Library/Application Support/fnm",)
@@ -60,14 +62,14 @@ def _write(request: Request, name: str, content: str) -> str:
 
 
 def launch(request: Request) -> Launch:
-    granted = grants.grants(request)
+    granted, env = grants.grants(request), grants.variables(request)
     read = [path for path in granted.read if path not in known_paths.SYSTEM and os.path.exists(path)]
     read += [request.common, request.admin]
     write = [*filter(os.path.exists, granted.write)]
     if odd := next((path for path in read + write if ":" in path or not path.isprintable()), None):
         raise CrewdError(f"Safehouse cannot be given the path {odd}", "rename it without colons or control characters")
     # Safehouse puts the variables that it passes on the command line of `env -i`, so they go by file instead.
-    exports = (f"export {name}={shlex.quote(value)}\n" for name, value in granted.env.items() if name.isidentifier())
+    exports = (f"export {name}={shlex.quote(value)}\n" for name, value in env.items() if name.isidentifier())
     argv = [
         process.program("safehouse"),
         # With a workdir it would grant the other worktrees, and obey a `.safehouse` file that the user once trusted.
@@ -79,6 +81,4 @@ def launch(request: Request) -> Launch:
         *(*SHELL, _LOAD_VARIABLES, _write(request, "variables", "".join(exports))),
         *(*SHELL, request.command),
     ]
-    return Launch(
-        argv, {name: granted.env[name] for name in granted.env.keys() & {"PATH", "HOME", "TMPDIR"}}, request.cwd
-    )
+    return Launch(argv, {name: env[name] for name in env.keys() & {"PATH", "HOME", "TMPDIR"}}, request.cwd)

@@ -4,12 +4,16 @@ import fnmatch
 import os
 import shutil
 from collections.abc import Mapping
+from typing import Final
+
+from msgspec import structs
 
 from crewd.messages.errors import CrewdError
 from crewd.processes import process
 from crewd.processes.process import Launch
 from crewd.runners.request import Request
 
+FILES: Final = "own mounts"
 LEAVES_NETWORK_OPEN = True
 # Repeated, since a process may start another between the listing and its end.
 _KILL_BY_VARIABLE = r"""
@@ -37,10 +41,11 @@ def launch(request: Request) -> Launch:
     wanted = ("CREWD_*", *settings.build_secrets, *settings.prepare.env)
     names = sorted({name for pattern in wanted for name in fnmatch.filter(env, pattern)})
     options = [*(part for name in names for part in ("-e", name)), "-w", request.cwd]
-    return _exec([*options, settings.sandbox.name, "sh", "-c", request.command], env)
+    hook = _exec([*options, settings.sandbox.name, "sh", "-c", request.command], env)
+    return structs.replace(hook, mend=request.admin, halt=_halt(request))
 
 
-def halt(request: Request) -> Launch:
+def _halt(request: Request) -> Launch:
     """Ends the hook's processes inside the sandbox, which may outlive the client."""
     mark = f"{_TAG}={request.env['CREWD_WORKTREE_ID']}"
     return _exec([request.settings.sandbox.name, "sh", "-c", _KILL_BY_VARIABLE, "sh", mark], request.env)

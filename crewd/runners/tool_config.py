@@ -13,8 +13,13 @@ _IN_CONFIG_HOME = (
     *("uv/uv.toml", "pip/pip.conf", "pnpm/rc", "pnpm/config.yaml", "pnpm/auth.ini", "go/env", "mise/config.toml"),
     *("pypoetry/config.toml", "git/config", "git/ignore", "git/attributes"),
 )
-_REDIRECTED = {".npmrc": "NPM_CONFIG_USERCONFIG", ".gitconfig": "GIT_CONFIG_GLOBAL", ".pip/pip.conf": "PIP_CONFIG_FILE"}
-_IN_PLACE = ("{cargo}/config.toml", "{cargo}/config", ".yarnrc", ".yarnrc.yml", ".bunfig.toml")
+_REDIRECTED = {
+    ".npmrc": "NPM_CONFIG_USERCONFIG",
+    ".gitconfig": "GIT_CONFIG_GLOBAL",
+    ".pip/pip.conf": "PIP_CONFIG_FILE",
+    ".bundle/config": "BUNDLE_USER_CONFIG",
+}
+_IN_PLACE = ("{cargo}/config.toml", "{cargo}/config", ".yarnrc", ".yarnrc.yml", ".bunfig.toml", ".gemrc", ".condarc")
 # A comment may hold an old token under any name.
 _COMMENT = re.compile(r"^[ \t]*[#;].*\n?", re.M)
 # git gives up on an include that it may not read.
@@ -56,14 +61,18 @@ def withheld(request: Request, files: list[str]) -> list[str]:
     return [file for file in files if tokens.in_settings(file) and not request.operator_grants(file)]
 
 
+def cleaned(request: Request, file: str) -> str:
+    content = tokens.read(file)
+    if request.operator_grants(file):
+        return content
+    return _GIT_INCLUDE.sub("", tokens.without_tokens(_COMMENT.sub("", content)))
+
+
 def copy(request: Request, file: str, name: str, extra: str = "") -> str:
     """Returns the copy's path."""
-    content = tokens.read(file)
-    if not request.operator_grants(file):
-        content = _GIT_INCLUDE.sub("", tokens.without_tokens(_COMMENT.sub("", content)))
     target = f"{request.scratch}/config/{name}"
     paths.make_private(os.path.dirname(target))
-    Path(target).write_bytes(os.fsencode(f"{content}\n{extra}"))
+    Path(target).write_bytes(os.fsencode(f"{cleaned(request, file)}\n{extra}"))
     return target
 
 

@@ -8,7 +8,8 @@ from crewd.files import folders
 from crewd.runners import known_paths
 
 _SYSTEM_FOLDERS = ("/usr/bin", "/usr/sbin", "/bin", "/sbin")
-_PARTS = ("lib", "libexec", "include", "share", "pyvenv.cfg", "versions", "plugins", "version", "ssl", "conda-meta")
+_PARTS = ("lib", "libexec", "include", "share", "pyvenv.cfg", "versions", "plugins", "version", "ssl")
+_NOT_CONDAS = ("envs", "condarc", "condarc.d")
 
 
 def on_path(search_path: str) -> Iterator[str]:
@@ -35,7 +36,10 @@ def _installation(bin_folder: str) -> Iterator[str]:
         yield f"{above}/node_modules"
     prefix, name = os.path.split(bin_folder)
     # `~/.local/share` and `~/share` hold the user's data, not a toolchain's.
-    if name in ("bin", "shims") and prefix not in (known_paths.at_home(".local"), known_paths.at_home(".")):
+    if name in ("bin", "condabin", "shims") and prefix not in (known_paths.at_home(".local"), known_paths.at_home(".")):
         yield bin_folder
-        if os.path.isdir(f"{prefix}/lib") or os.path.isdir(f"{prefix}/libexec"):
+        if os.path.isdir(f"{prefix}/conda-meta"):
+            # Conda's packages put files anywhere in it. Its settings may hold tokens, and `envs` has other projects'.
+            yield from (f"{prefix}/{name}" for name in os.listdir(prefix) if name[0] != "." and name not in _NOT_CONDAS)
+        elif os.path.isdir(f"{prefix}/lib") or os.path.isdir(f"{prefix}/libexec"):
             yield from (f"{prefix}/{part}" for part in _PARTS)

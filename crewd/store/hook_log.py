@@ -64,8 +64,12 @@ class HookLog:
         self._tail = (self._tail + data)[-TAIL_BYTES:]
 
     def note(self, message: str) -> None:
-        gap = "\n" * (not self._tail.endswith(b"\n") and self._written > 0)
+        gap = "\n" if self._written and not self._tail.endswith(b"\n") else ""
         self.write(f"{gap}crewd: {text.printable(message)}\n".encode(), last=True)
+
+    def output(self) -> list[str]:
+        """The last lines that hooks wrote, without crewd's own."""
+        return _hooks_own(self._tail)
 
     def close(self) -> None:
         self.write(b"", last=True)
@@ -75,11 +79,15 @@ class HookLog:
             self._append(self._tail[-over:])
 
 
+def _hooks_own(output: bytes) -> list[str]:
+    return [line for line in text.output_lines(output) if not line.startswith("crewd: ")]
+
+
 def last_lines(worktree_path: str, number: int) -> list[str]:
     try:
         with open(paths.hook_log(worktree_path), "rb") as file:
             file.seek(max(0, os.fstat(file.fileno()).st_size - 8000))
-            lines = [line[:300] for line in text.output_lines(file.read()) if not line.startswith("crewd: ")]
+            lines = [line[:300] for line in _hooks_own(file.read())]
     except OSError:
         return []
     return lines[-number:]
