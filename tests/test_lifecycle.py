@@ -1,0 +1,379 @@
+"""The daemon's transitions, with no threads and no disk: messages arrive, and jobs run and end, in random orders."""
+
+import collections
+import copy
+import random
+from concurrent.futures import Future
+
+import pytest
+from msgspec import structs
+
+from crewd.collect.decide import Facts, Intent
+from crewd.collect.trash import Entry, Holdings
+from crewd.config.load import Config
+from crewd.config.schema import Gc, RepoSettings, Settings
+from crewd.daemon.repo import lifecycle, orders
+from crewd.daemon.repo.lifecycle import preparations, reads, sweeps, trash, watching
+from crewd.daemon.repo.orders import Failure
+from crewd.daemon.repo.state import State, Sweep, TrashRequest, World
+from crewd.git.base import Base
+from crewd.git.fetch import Outcome as Fetched
+from crewd.git.view import View
+from crewd.model import Activity, Merge, Reason, Repo, Worktree
+from crewd.prepare.preparation import Outcome
+from crewd.store.records import TO_PREPARE
+
+HOUR, DAY = 3600, 86400
+REPO = Repo("/repo", "/repo/.git")
+BASE = Base("main", {"origin": ("main",)}, frozenset(["main"]), ("refs/heads/main",), {"refs/heads/main": "b" * 40})
+CONFIG = Config(Settings(), {}, gc_enabled=True, prepare_enabled=True)
+
+
+class Machine:
+    """One controller, and a model of the disk. Each job is a generator, so that others can act between its steps."""
+
+    def __init__(self, seed=0, listeners=(), **gc):
+        self.random = random.Random(seed)
+        self.settings = RepoSettings(path=REPO.path, gc=Gc(**gc))
+        self.state = State(CONFIG, self.settings, True, 0, True)
+        self.now, self.woke_at, self.paused, self.pinned = 1e6, 0, False, set()
+        self.listeners, self.failing_hooks, self.may_fail = listeners, False, False
+        self.worktrees, self.merged, self.installed, self.touched_at, self.entries = {}, set(), set(), {}, {}
+        self.jobs, self.cancelled, self.timers, self.askers = {}, set(), {}, []
+        self.heard = collections.defaultdict(list)
+        self.saved, self.made = None, 0
+        self.send(watching.tick)
+
+    def send(self, transition, *args, **kwargs):
+        world = World(self.now, self.woke_at, self.paused, frozenset(self.pinned), self.hooks_for)
+        before = copy.copy(self.state.draft())
+        turn = lifecycle.step(self.state, world, lambda turn: transition(turn, *args, **kwargs))
+        assert self.state == before, "a transition changed the published state"
+        self.state, self.saved = turn.state, turn.state.memory()
+        assert set(turn.cancelled) <= self.jobs.keys()
+        self.cancelled |= set(turn.cancelled)
+        for order in turn.orders:
+            assert order.key not in self.jobs
+            self.check_order(order)
+            self.jobs[order.key] = order, getattr(self, f"run_{type(order).__name__.lower()}")(order)
+        for delay, message in turn.timers:
+            self.timers[message] = min(self.now + delay, self.timers.get(message, float("inf")))
+        for asker, answer in turn.answers:
+            asker.set_result(answer)  # raises on a second answer
+        self.check_state()
+
+    def hooks_for(self, event):
+        return ["hook"] if event in self.listeners else []
+
+    def check_order(self, order):
+        if isinstance(order, orders.Act):
+            assert not self.paused and order.key not in self.pinned and self.state.watched
+            assert order.tree.record.phase not in TO_PREPARE
+            assert (
+                order.action != "collect"
+                or order.key in self.merged
+                or order.intent.retire
+                or self.settings.gc.empty_after
+            )
+
+    def check_state(self):
+        running = self.state.running
+        assert running.keys() == self.jobs.keys()
+        if "read" in running and running["read"].recover:
+            assert not any(isinstance(order, orders.Act | orders.Restore) for order in running.values())
+        for id, tree in self.state.trees.items():
+            assert (tree.operation in (None, "tearing down")) or id in running
+
+    # Jobs
+
+    def fails(self):
+        return self.may_fail and self.random.random() < 0.1
+
+    def run_read(self, order):
+        view = View(REPO, BASE, "main", {tree.path: tree for tree in self.worktrees.values()})
+        entries, memory = dict(self.entries) if order.recover else None, self.saved if order.load_records else None
+        managed = frozenset(self.worktrees)
+        yield
+        return orders.Reading(Failure("unreadable") if self.fails() else view, memory, entries, managed=managed)
+
+    def run_inspect(self, order):
+        chosen = [
+            tree for tree in order.view.worktrees.values() if order.sweep.only is None or tree.id in order.sweep.only
+        ]
+        facts = [
+            Facts(
+                tree,
+                Merge("merged" if tree.id in self.merged else "unmerged"),
+                Activity(self.touched_at[tree.id], "a file changed"),
+                inspected=tree.id in order.check,
+                has_caches=tree.id in self.installed,
+                files_read_at=self.now,
+            )
+            for tree in chosen
+        ]
+        yield
+        return Failure("unreadable") if self.fails() else orders.Inspected(facts, [], False)
+
+    def run_prepare(self, order):
+        self.send(preparations.admitted, order.key, order.tree.worktree.branch, 20000)
+        yield
+        self.send(preparations.hook_began, order.key)
+        yield
+        if order.key in self.cancelled:
+            return None
+        self.installed.add(order.key)
+        return Outcome("ready")
+
+    def run_act(self, order):
+        id, refusal = order.key, Failure("refused", reasons=(Reason("recent", "it changed just now"),))
+        yield
+        if id in self.cancelled or id not in self.worktrees:
+            return refusal
+        yield
+        if order.action == "strip":
+            self.send(sweeps.strip_began, id)
+            yield
+            self.installed.discard(id)
+            return 1
+        if (worktree := self.worktrees.pop(id, None)) is None:
+            return refusal
+        yield
+        if self.fails():
+            self.worktrees[id] = worktree
+            return refusal
+        self.made += 1
+        entry = Entry(
+            id=f"entry{self.made}",
+            stage="removed",
+            action=order.action,
+            removed_at=self.now,
+            repo=REPO,
+            path=worktree.path,
+            worktree_id=id,
+            admin_name=id,
+            tree="/trash",
+            head="a" * 40,
+            branch=None,
+            pins=[],
+            submodules={},
+        )
+        self.entries[entry.id] = entry
+        self.installed.discard(id)
+        return entry
+
+    def run_restore(self, order):
+        yield
+        if self.fails() or order.entry.worktree_id in self.worktrees:
+            return Failure("taken")
+        del self.entries[order.key]
+        self.pinned.add(order.entry.worktree_id)
+        worktree = self.add(order.entry.worktree_id)
+        yield
+        return orders.Restored(worktree, 0, True, [])
+
+    def run_shrink(self, order):
+        yield
+        if order.how == "slim":
+            self.entries[order.key] = structs.replace(order.entry, stage="slim", holdings=Holdings())
+        else:
+            del self.entries[order.key]
+        return orders.Shrunk(self.entries.get(order.key))
+
+    def run_deliver(self, order):
+        yield
+        if order.key in self.cancelled:
+            return None
+        self.heard[order.event.worktree_id].append(order.event.name)
+        if order.event.name == "worktree_removing":
+            self.touched_at[order.event.worktree_id] = self.now  # a teardown that writes a file
+        return "exited 1" if self.failing_hooks else ""
+
+    def run_fetch(self, order):
+        yield
+        return Fetched([], [])
+
+    def run_tidy(self, order):
+        yield
+
+    run_measure = run_refill = run_tidy
+
+    # What happens
+
+    def advance(self, key):
+        order, job = self.jobs[key]
+        try:
+            next(job)
+        except StopIteration as end:
+            del self.jobs[key]
+            self.cancelled.discard(key)
+            self.send(lifecycle.job_ended, order, end.value)
+
+    def settle(self):
+        """Until no job runs and no timer is due within a second."""
+        for _ in range(2000):
+            if self.jobs:
+                self.advance(self.random.choice(sorted(self.jobs)))
+            elif self.timers and min(self.timers.values()) <= self.now + 1:
+                message = min(self.timers, key=self.timers.get)
+                self.now = max(self.now, self.timers.pop(message))
+                self.send(message)
+            else:
+                return
+        pytest.fail("it never came to rest")
+
+    def wait(self, seconds, *, asleep=False):
+        self.now += seconds
+        self.woke_at = self.now if asleep else self.woke_at
+        self.send(watching.woke if asleep else watching.tick)
+
+    def add(self, id):
+        self.touched_at[id] = self.now
+        self.worktrees[id] = Worktree(id, f"/repo/w/{id}", f"/admin/{id}", self.now, id, "a" * 40, None, True, None)
+        return self.worktrees[id]
+
+    def create(self):
+        self.made += 1
+        id = self.add(f"w{self.made}").id
+        self.send(reads.read_due)
+        return id
+
+    def asker(self):
+        self.askers.append(Future())
+        return self.askers[-1]
+
+    def do_something(self, *, unwatch):
+        choose = self.random.choice
+        id, entry = choose([*self.worktrees, "absent"]), choose([*self.entries, "absent"])
+        match choose(
+            ["job"] * 25
+            + ["create", "merge", "wait", "sleep", "pin", "pause", "need", "request", "ask"] * 2
+            + ["done", "trash", "delete", "watch"]
+        ):
+            case "job" if self.jobs:
+                self.advance(choose(sorted(self.jobs)))
+            case "create":
+                self.create()
+            case "merge":
+                self.merged.add(id)
+                self.send(sweeps.may_have_merged)
+            case "wait" | "sleep" as how:
+                self.wait(choose([1, HOUR, 8 * DAY]), asleep=how == "sleep")
+            case "pin":
+                self.pinned ^= {id}
+                self.send(sweeps.pin_changed, id)
+            case "pause":
+                self.paused = not self.paused and choose([True, False])
+                self.send(watching.look_again)
+            case "need":
+                self.send(preparations.need, id, by_agent=choose([True, False]), reinstall=choose([True, False]))
+            case "request":
+                self.send(preparations.request, id, "a" * 40)
+            case "ask":
+                self.send(lambda turn: turn.wish(choose(["read", "fetch", "measure"]), self.asker()))
+                self.send(sweeps.ask, Sweep(self.asker(), act=choose([True, False])))
+            case "done":
+                self.send(sweeps.ask, Sweep(self.asker(), frozenset([id]), True, Intent(retire=True)))
+            case "trash":
+                self.send(trash.ask, TrashRequest(self.asker(), entry, choose(["restore", "empty"])))
+            case "delete":
+                self.worktrees.pop(id, None)
+                self.send(reads.read_due)
+            case "watch" if unwatch:
+                self.send(watching.configure, CONFIG, self.settings, None if self.state.watched else self.now)
+
+
+EVENTS = ("worktree_created", "worktree_removing", "worktree_removed", "worktree_restored")
+
+
+@pytest.mark.parametrize("unwatch", [False, True])
+def test_any_order_of_messages_keeps_the_invariants_and_comes_to_rest(unwatch):
+    for seed in range(150):
+        print("seed", seed)
+        machine = Machine(seed, EVENTS, strip_after=7 * DAY)
+        machine.may_fail = True
+        for _ in range(400):
+            machine.do_something(unwatch=unwatch)
+        machine.may_fail = machine.paused = False
+        machine.send(watching.configure, CONFIG, machine.settings, machine.now)
+        for _ in range(2):
+            machine.settle()
+            machine.wait(HOUR)
+        machine.settle()
+        state = machine.state
+        assert all(asker.done() for asker in machine.askers)
+        assert state.trees.keys() == machine.worktrees.keys() and state.entries == machine.entries
+        assert not (state.unlisted or state.outbox or any(tree.operation for tree in state.trees.values()))
+        assert (machine.merged & machine.worktrees.keys()) <= machine.pinned
+        for id, tree in state.trees.items():
+            assert tree.record.phase not in TO_PREPARE
+            assert tree.record.phase != "ready" or id in machine.installed
+        for id, events in {} if unwatch else machine.heard.items():
+            lives = 1 + events.count("worktree_restored")
+            assert events.count("worktree_created") <= 1
+            assert events.count("worktree_removed") == lives - (id in machine.worktrees), (id, events)
+
+
+def test_a_wake_restarts_the_activity_window_and_nothing_longer():
+    machine = Machine(shelve_after=7 * DAY)
+    id = machine.create()
+    for _ in range(7):
+        machine.settle()
+        machine.wait(DAY, asleep=True)
+    machine.settle()
+    assert id in machine.worktrees
+    machine.wait(1801)
+    machine.settle()
+    assert id not in machine.worktrees
+
+
+def test_a_teardown_that_writes_a_file_runs_once_and_the_removal_follows_at_once():
+    machine = Machine(listeners=["worktree_removing"])
+    id = machine.create()
+    machine.merged.add(id)
+    machine.settle()
+    machine.wait(1801)
+    machine.settle()
+    assert (machine.heard[id], list(machine.worktrees)) == (["worktree_removing"], [])
+
+
+@pytest.mark.parametrize("steps", range(4))
+def test_whoever_needs_a_worktree_during_a_strip_gets_its_dependencies(steps):
+    machine = Machine(strip_after=DAY)
+    id = machine.create()
+    machine.settle()
+    machine.wait(2 * DAY)
+    while id not in machine.jobs:
+        machine.advance(min(machine.jobs))
+    for _ in range(steps):
+        machine.advance(id)
+    machine.send(preparations.need, id, by_agent=False, reinstall=False)
+    assert machine.state.trees[id].record.phase in TO_PREPARE
+    machine.settle()
+    assert machine.state.trees[id].record.phase == "ready" and id in machine.installed
+
+
+def test_a_cancelled_hook_does_not_write_a_removed_repos_records_back():
+    machine = Machine()
+    id = machine.create()
+    while id not in machine.jobs:
+        machine.advance(min(machine.jobs))
+    machine.send(watching.configure, CONFIG, machine.settings, None)
+    assert id in machine.cancelled
+    machine.settle()
+    assert machine.saved is None
+
+
+def test_a_failed_teardown_is_tried_again_less_and_less_often_until_it_works():
+    machine = Machine(listeners=["worktree_removed"])
+    id = machine.create()
+    machine.settle()
+    machine.failing_hooks = True
+    del machine.worktrees[id]
+    for _ in range(17):
+        machine.wait(300)
+        machine.settle()
+    assert 4 <= len(machine.heard[id]) <= 6 and machine.state.failed_teardowns
+    machine.failing_hooks = False
+    machine.wait(DAY)
+    machine.settle()
+    assert not machine.state.failed_teardowns
