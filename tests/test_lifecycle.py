@@ -27,6 +27,8 @@ HOUR, DAY = 3600, 86400
 REPO = Repo("/repo", "/repo/.git")
 BASE = Base("main", {"origin": ("main",)}, frozenset(["main"]), ("refs/heads/main",), {"refs/heads/main": "b" * 40})
 CONFIG = Config(Settings(), {}, gc_enabled=True, prepare_enabled=True)
+HAPPENINGS = ["job"] * 60 + ["create", "merge", "wait", "ask"] * 2
+HAPPENINGS += ["sleep", "pin", "pause", "need", "request", "done", "trash", "delete", "watch", "read"]
 
 
 class Machine:
@@ -87,7 +89,7 @@ class Machine:
     # Jobs
 
     def fails(self):
-        return self.may_fail and self.random.random() < 0.1
+        return self.may_fail and self.random.random() < 0.2
 
     def run_read(self, order):
         view = View(REPO, BASE, "main", {tree.path: tree for tree in self.worktrees.values()})
@@ -243,12 +245,13 @@ class Machine:
 
     def do_something(self, *, unwatch):
         choose = self.random.choice
-        id, entry = choose([*self.worktrees, "absent"]), choose([*self.entries, "absent"])
-        match choose(
-            ["job"] * 25
-            + ["create", "merge", "wait", "sleep", "pin", "pause", "need", "request", "ask"] * 2
-            + ["done", "trash", "delete", "watch"]
-        ):
+        moving = [id for id, (order, _) in self.jobs.items() if isinstance(order, orders.Act)]
+        id, entry = choose(moving or [*self.worktrees, "absent"]), choose([*self.entries, "absent"])
+        match choose(HAPPENINGS + ["read", "need", "delete"] * 3 * len(moving)):
+            case "read":
+                self.send(reads.read_due)
+                while "read" in self.jobs:
+                    self.advance("read")
             case "job" if self.jobs:
                 self.advance(choose(sorted(self.jobs)))
             case "create":
@@ -262,10 +265,12 @@ class Machine:
                 self.pinned ^= {id}
                 self.send(sweeps.pin_changed, id)
             case "pause":
-                self.paused = not self.paused and choose([True, False])
+                self.paused = not self.paused and choose([True, False, False])
                 self.send(watching.look_again)
             case "need":
                 self.send(preparations.need, id, by_agent=choose([True, False]), reinstall=choose([True, False]))
+                if tree := self.state.trees.get(id):
+                    assert tree.operation != "stripping" or tree.record.phase in TO_PREPARE
             case "request":
                 self.send(preparations.request, id, "a" * 40)
             case "ask":
@@ -287,11 +292,11 @@ EVENTS = ("worktree_created", "worktree_removing", "worktree_removed", "worktree
 
 @pytest.mark.parametrize("unwatch", [False, True])
 def test_any_order_of_messages_keeps_the_invariants_and_comes_to_rest(unwatch):
-    for seed in range(150):
+    for seed in range(60):
         print("seed", seed)
         machine = Machine(seed, EVENTS, strip_after=7 * DAY)
         machine.may_fail = True
-        for _ in range(400):
+        for _ in range(1000):
             machine.do_something(unwatch=unwatch)
         machine.may_fail = machine.paused = False
         machine.send(watching.configure, CONFIG, machine.settings, machine.now)
