@@ -1,3 +1,3 @@
 """crewd prepares new git worktrees and collects the merged ones."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

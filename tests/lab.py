@@ -74,6 +74,7 @@ class Lab:
             "LANG": "C.UTF-8",
             "GIT_CONFIG_NOSYSTEM": "1",
         }
+        self.defaults = ['runner = "none"', "gc.auto = false", 'gc.activity_window = "0s"']
         self.daemon = None
         self._children = []
         self.crewd_home.mkdir(parents=True)
@@ -176,6 +177,14 @@ class Lab:
         self.squash(name)
         return tree
 
+    def backdate(self, tree, seconds):
+        """Make it look as if nothing had happened in the worktree for so long."""
+        then = time.time() - seconds
+        for top in tree, Path(self.git("rev-parse", "--absolute-git-dir", cwd=tree)):
+            for path in top, *top.rglob("*"):
+                if path.name != "commondir":
+                    os.utime(path, (then, then), follow_symlinks=False)
+
     def elsewhere(self, script):
         """Act on the remote from someone else's clone."""
         shutil.rmtree(self.top / "other", ignore_errors=True)
@@ -190,8 +199,8 @@ class Lab:
     # The daemon
 
     def configure(self, *entry, defaults=(), top=(), repos=None):
-        """`entry` has lines of each repo's entry. Unless they say otherwise: no sandbox, no window, no schedule."""
-        lines = [*top, "[defaults]", 'runner = "none"', "gc.auto = false", 'gc.activity_window = "0s"', *defaults]
+        """`entry` has lines of each repo's entry. `self.defaults` turn off the sandbox, the window and the schedule."""
+        lines = [*top, "[defaults]", *self.defaults, *defaults]
         for repo in [self.repo] if repos is None else repos:
             lines += ["[[repos]]", f"path = {json.dumps(str(repo), ensure_ascii=False)}", *entry]
         write(self.crewd_home / "config.draft", "\n".join(lines) + "\n").replace(self.crewd_home / "config.toml")

@@ -240,7 +240,7 @@ def test_the_credentials_of_agents_reach_no_hook(lab):
     keys = dict.fromkeys(["ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN", "OPENAI_API_KEY", "OF_REPO", "OF_ALL"], "k3y")
     lab.launch(env=lab.env | keys | {"PLAIN": "passes", "NPM_TOKEN": "build-secret"})
     lab.create()
-    eventually(lambda: "CREWD_EVENT=worktree_created" in read(lab.top / "env"))
+    eventually(lambda: "conditional hook ran" in lab.ctl("logs").stdout)
     for place in first, lab.top:
         assert tool_call(lab, cwd=place)["append"] == ["[dump]\n[secret]"]
     assert read(lab.top / "env").count("PLAIN=passes") == 3

@@ -78,6 +78,7 @@ def test_what_hooks_are_told_and_where_they_run(lab):
     lab.squash()
     row = lab.status(tree)
     lab.gc()
+    settle(lab)
     told = {event: json.loads(read(lab.top / f"worktree_{event}")) for event in LIFE}
     for event, env in told.items():
         names = ["CREWD_REPO", "CREWD_WORKTREE", "CREWD_BRANCH", "CREWD_WORKTREE_ID", "CREWD_PORT"]

@@ -96,7 +96,7 @@ class Machine:
         entries, memory = dict(self.entries) if order.recover else None, self.saved if order.load_records else None
         managed = frozenset(self.worktrees)
         yield
-        return orders.Reading(Failure("unreadable") if self.fails() else view, memory, entries, managed=managed)
+        return orders.Reading(Failure("unreadable") if self.fails() else view, memory, managed, entries=entries)
 
     def run_inspect(self, order):
         chosen = [

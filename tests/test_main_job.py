@@ -6,10 +6,22 @@ import shutil
 import signal
 import stat
 import subprocess
+import time
+
+import pytest
 
 from tests.lab import eventually, read, write
 
 HOOK = "echo ran >> hook.out"
+
+
+@pytest.fixture(params=["quiet", "defaults"])
+def lab(make_lab, request):
+    """Each test also runs as users do: in the default sandbox, collecting by itself, with a 30-minute window."""
+    lab = make_lab()
+    if request.param == "defaults":
+        lab.defaults = []
+    return lab
 
 
 def test_a_new_worktree_is_prepared_unasked(lab):
@@ -75,9 +87,9 @@ def test_a_worktree_outside_the_roots_is_listed_and_never_touched(lab):
     lab.repo_hook(HOOK)
     lab.start()
     tree = lab.landed(root=lab.home)
-    lab.ctl("force-gc")
+    lab.gc(ignore_activity=True)
     assert not lab.status(tree)["managed"]
-    assert lab.reasons(tree) == {"unmanaged"}
+    assert lab.reasons(tree) - {"recent"} == {"unmanaged"}
     assert lab.ctl("prepare", tree, check=False).returncode == 1
     assert not (tree / "hook.out").exists()
 
@@ -120,6 +132,17 @@ def test_collection_happens_when_the_window_ends_not_at_the_next_tick(lab):
     eventually(lambda: not tree.exists())
 
 
+def test_the_default_window_is_thirty_minutes(lab):
+    idle, recent = lab.landed("idle"), lab.landed("recent")
+    lab.backdate(idle, 31 * 60)
+    lab.backdate(recent, 28 * 60)
+    lab.defaults = []
+    lab.start()
+    eventually(lambda: not idle.exists())
+    gc = lab.status(recent)["gc"]
+    assert (gc["verdict"], gc["action"]) == ("keep", "collect") and 0 < gc["due"] - time.time() <= 120
+
+
 def test_nothing_is_fetched_unless_a_worktree_waits_to_merge(lab):
     tree = lab.create()
     lab.start()
@@ -155,12 +178,12 @@ def test_looking_leaves_no_mark_but_each_worktrees_id(lab):
 
     before = state()
     lab.start("gc.fetch = false")
-    assert [row["path"] for row in lab.json("force-gc", "--dry-run")["collected"]] == [str(tree)]
+    assert [row["path"] for row in lab.gc(dry_run=True, ignore_activity=True)["collected"]] == [str(tree)]
     lab.ctl("why", tree)
     after = state()
     assert {path.name for path in after.keys() - before.keys()} == {"crewd-id"}
     assert before.items() <= after.items()
-    lab.gc()
+    lab.gc(ignore_activity=True)
     assert (tree.exists(), marker.exists()) == (False, False)
 
 
@@ -173,7 +196,7 @@ def test_one_broken_repo_stops_no_other(lab):
     for folder in (corrupt / ".git/objects").glob("??"):
         shutil.rmtree(folder)
     lab.start(repos=[broken, lab.home / "absent", corrupt, lab.repo])
-    result = lab.gc()
+    result = lab.gc(ignore_activity=True)
     assert [row["path"] for row in result["collected"]] == [str(tree)]
     assert [row["merge"]["state"] for row in result["kept"]] == ["unknown"]
     assert any("is not a git repository" in warning for warning in result["warnings"])
@@ -239,10 +262,9 @@ def test_a_fresh_worktree_at_anothers_landed_tip_is_empty(lab):
     assert [lab.status(tree)["merge"]["state"] for tree in (done, lab.create("fresh"))] == ["merged", "empty"]
 
 
-def test_many_merged_worktrees_get_their_full_reasons_just_after_the_answer(lab):
+def test_a_refresh_waits_for_all_that_it_reports(lab):
     trees = [lab.landed(f"w{number}") for number in range(10)]
     lab.start('gc.activity_window = "30m"', 'gc.interval = "1h"')
     write(trees[-1] / "notes")
-    assert lab.status(trees[-1])["gc"]["verdict"] == "keep"
-    eventually(lambda: lab.status(trees[-1], refresh=False)["gc"]["reasons"][0]["code"] == "dirty")
+    assert lab.status(trees[-1])["gc"]["reasons"][0]["code"] == "dirty"
     assert len(lab.gc(ignore_activity=True)["collected"]) == 9

@@ -15,6 +15,7 @@ from crewd.collect.survey import git_activity
 from crewd.config.schema import RepoSettings
 from crewd.files import paths
 from crewd.git import unpushed
+from crewd.git.base import Base
 from crewd.git.reader import reading
 from crewd.git.verdicts import Verdicts
 from crewd.git.view import View, read_view
@@ -57,14 +58,22 @@ class Observer:
         check: Collection[str] | None = None,
         reread: Collection[str] = (),
         own_pids: Collection[int] = (),
+        trial_base: Base | None = None,
     ) -> list[Facts]:
-        """The facts of the worktrees whose ids are in `only`, or of all. `complete` explains the rest."""
+        """The facts of the worktrees whose ids are in `only`, or of all. `complete` explains the rest.
+
+        Verdicts against a `trial_base` are not remembered.
+        """
         everyone = list(view.worktrees.values())
         ids = {worktree.id for worktree in everyone}
         self._remembered = {id: item for id, item in self._remembered.items() if id in ids}
         self._verdicts.keep_only(ids)
         chosen = [worktree for worktree in everyone if only is None or worktree.id in only]
-        merges = self.merges(view, chosen, records)
+        if trial_base and trial_base != view.base:
+            view = structs.replace(view, base=trial_base)
+            merges = Observer(self._repo).merges(view, chosen, records)
+        else:
+            merges = self.merges(view, chosen, records)
         guards = Guards(settings, view.base, everyone, [view.main_branch, *(other.branch for other in everyone)])
         glances = [glance(worktree, merges[worktree.id], guards.of(worktree)) for worktree in chosen]
         found = self.complete(glances, ids if check is None else check, reread, own_pids)

@@ -10,6 +10,7 @@ from crewd.conditional_hooks.format import Hook
 from crewd.config import trust
 from crewd.config.load import Config
 from crewd.files import documents, paths
+from crewd.messages import text
 from crewd.messages.errors import UsageError
 from crewd.wire import replies
 
@@ -58,7 +59,8 @@ def _add(loaded: HookSet, label: str, file: str, trusted: str | None) -> None:
             status = "untrusted"
         elif trusted is not None and trusted != trust.digest(content):
             status = "suspended"
-            loaded.warnings.append(f"{file} has changed since it was trusted; read it, then run `crewctl trust` again")
+            again = f"crewctl trust {text.shell_word(os.path.dirname(file))}"
+            loaded.warnings.append(f"{file} has changed since it was trusted; read it, then run `{again}` again")
         else:
             hooks, warnings = _parse(content, file)
             loaded.hooks |= hooks

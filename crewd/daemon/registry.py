@@ -16,11 +16,12 @@ from crewd.config.schema import RepoSettings
 from crewd.daemon.jobs.context import Shared
 from crewd.daemon.repo.controller import Controller
 from crewd.daemon.repo.lifecycle import watching
+from crewd.daemon.repo.snapshot import Snapshot
 from crewd.daemon.repo.state import State, Tree
 from crewd.daemon.runtime.queue import WorkQueue
 from crewd.discovery.finder import Discovered, Finder
 from crewd.files import paths
-from crewd.git import locate
+from crewd.git import locate, view
 from crewd.messages.errors import CrewdError
 from crewd.store import log
 
@@ -95,7 +96,7 @@ class Registry:
                 self.shared.watchers.watch("discovery", found.watch, self.discover_soon)
         if found.again_in is not None:
             self._later.add(self.discover, found.again_in)
-        if found.repos.keys() != before.repos.keys():
+        if found.repos.keys() != before.repos.keys() or not all(map(load.still_exists, self.config.discovered)):
             self.reload()
 
     def reload(self) -> None:
@@ -138,7 +139,8 @@ class Registry:
         while True:
             if fresh and locate.git_dir_of(folder):
                 repo = locate.repo_at(folder)
-                if owner := watched.get(repo.path) or watched.get(repo.common):
+                owner = watched.get(repo.path) or watched.get(repo.common)
+                if owner and not _is_current(owner.snapshot, folder):
                     owner.have_done("read")
             for controller in watched.values():
                 if tree := controller.snapshot.tree_at(folder):
@@ -146,3 +148,9 @@ class Registry:
             if folder in watched or folder == "/":
                 return watched.get(folder), None
             folder = os.path.dirname(folder)
+
+
+def _is_current(snapshot: Snapshot, checkout: str) -> bool:
+    """Reading one worktree is much cheaper than reading a whole repo."""
+    tree = snapshot.tree_at(checkout)
+    return bool(tree and snapshot.view and view.is_current(snapshot.view.repo, tree.worktree))

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 
 from crewd.files import folders, paths
-from crewd.git.command import fields, git
+from crewd.git.command import git
 from crewd.git.locate import line, pointer
 from crewd.git.reader import Reader
 from crewd.model import Fault, Repo, Worktree
@@ -76,12 +76,6 @@ def head_of(git_dir: str, reader: Reader) -> tuple[str | None, str | None]:
         return ref.removeprefix("refs/heads/"), reader.resolve(ref)
     oid = content.strip()
     return None, oid if len(oid) in (40, 64) and oid.strip("0") and not oid.strip("0123456789abcdef") else None
-
-
-def checked_out_branches(repo: Repo) -> list[str | None]:
-    """One process, however many worktrees there are."""
-    rows = fields(git(repo.common, "worktree", "list", "--porcelain"), "\n")
-    return [row.removeprefix("branch refs/heads/") for row in rows if row.startswith("branch ")]
 
 
 def _fault(path: str, admin: str) -> Fault | None:

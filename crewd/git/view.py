@@ -1,6 +1,8 @@
 """A repo as git lists it at one moment: its base and its worktrees."""
 
+import contextlib
 import os
+import time
 
 from msgspec import Struct
 
@@ -9,6 +11,8 @@ from crewd.git.base import Base
 from crewd.git.reader import reading
 from crewd.messages.errors import CrewdError
 from crewd.model import Repo, Worktree
+
+_ABANDONED_AFTER = 60
 
 
 class View(Struct, frozen=True):
@@ -35,14 +39,29 @@ def read_view(repo: Repo, base_setting: str) -> View:
         return View(repo, base.find(repo, reader, base_setting), registry.head_of(repo.common, reader)[0], worktrees)
 
 
-def where_it_changes(view: View) -> list[str]:
-    """The files and folders to watch for a new worktree, or a move of the base."""
+def where_the_base_moves(view: View) -> list[str]:
     common = view.repo.common
     if os.path.isdir(f"{common}/reftable"):
-        return [f"{common}/worktrees", f"{common}/reftable"]
-    return [f"{common}/worktrees", *(f"{common}/{ref}" for ref in view.base.refs if not ref.startswith(base.COPIES))]
+        return [f"{common}/reftable"]
+    return [f"{common}/{ref}" for ref in view.base.refs if not ref.startswith(base.COPIES)]
 
 
-def half_written(view: View) -> list[str]:
-    """The admin directories that git is in the middle of adding, or has left broken."""
-    return sorted(set(registry.admins(view.repo)) - {worktree.admin for worktree in view.worktrees.values()})
+def half_written(view: View) -> tuple[frozenset[str], float | None]:
+    """The ids of the worktrees that git is in the middle of adding, and the seconds after which to look again.
+
+    No event marks the end of `git worktree add`, so that is soon at first, and then less and less often.
+    """
+    ids, waits = set(), []
+    for admin in set(registry.admins(view.repo)) - {worktree.admin for worktree in view.worktrees.values()}:
+        with contextlib.suppress(FileNotFoundError):
+            if (age := abs(time.time() - os.stat(admin).st_mtime)) < _ABANDONED_AFTER:
+                waits.append(max(0.002, age / 2))
+        if known := registry.identity(admin):
+            ids.add(known[0])
+    return frozenset(ids), min(waits, default=None)
+
+
+def is_current(repo: Repo, worktree: Worktree) -> bool:
+    """Whether git still says the same of this one worktree."""
+    with reading(repo) as reader:
+        return registry.read(worktree.admin, reader) == worktree

@@ -8,8 +8,5 @@ from crewd.daemon.repo.orders import Deliver
 
 
 def run(order: Deliver, context: Context, cancel: threading.Event) -> str | None:
-    snapshot = order.snapshot
-    failure = running.deliver(
-        running.Scope(snapshot.config, snapshot.settings, snapshot.records()), order.event, cancel
-    )
+    failure = running.deliver(order.snapshot.scope(), order.event, cancel)
     return None if cancel.is_set() else failure

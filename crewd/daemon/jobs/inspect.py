@@ -20,6 +20,7 @@ def run(order: Inspect, context: Context, cancel: threading.Event) -> Inspected:
         only=sweep.only,
         check=order.check,
         reread=order.reread,
+        trial_base=sweep.trial_base,
         own_pids=sweep.intent.own_pids,
     )
     return Inspected(

@@ -1,9 +1,7 @@
 """The quick pass: read what git lists, and watch for it to change."""
 
 import contextlib
-import os
 import threading
-import time
 
 from msgspec import structs
 
@@ -16,8 +14,6 @@ from crewd.git import registry, view
 from crewd.messages.errors import CrewdError
 from crewd.store import records
 
-_ABANDONED_AFTER = 60
-
 
 def run(order: Read, context: Context, cancel: threading.Event) -> Reading:
     snapshot, path = order.snapshot, order.snapshot.settings.path
@@ -27,7 +23,7 @@ def run(order: Read, context: Context, cancel: threading.Event) -> Reading:
     if order.recover:
         entries, troubles = recovery.recover(path, repo, snapshot.entries, snapshot.running.keys() & snapshot.entries)
     try:
-        reading, targets = _read(order) if snapshot.active else (Reading(Failure("it is not watched")), [])
+        reading, targets = _read(order, context) if snapshot.active else (Reading(Failure("it is not watched")), [])
     except (CrewdError, OSError) as error:
         reading, targets = Reading(Failure.of(error)), [f"{path}/.git/HEAD"]
     try:
@@ -37,7 +33,7 @@ def run(order: Read, context: Context, cancel: threading.Event) -> Reading:
     return structs.replace(reading, entries=entries, entry_troubles=troubles)
 
 
-def _read(order: Read) -> tuple[Reading, list[str]]:
+def _read(order: Read, context: Context) -> tuple[Reading, list[str]]:
     settings = order.snapshot.settings
     memory = records.load(settings.path) if order.load_records else None
     now, roots = view.read_view(view.own_repo(settings.path), settings.base), Roots(settings)
@@ -45,22 +41,14 @@ def _read(order: Read) -> tuple[Reading, list[str]]:
     for path, worktree in now.worktrees.items():
         if worktree != before.get(path) and not worktree.fault:
             registry.stamp(worktree.admin, worktree.id)
-    unfinished = [known for admin in view.half_written(now) if (known := registry.identity(admin))]
-    reading = Reading(
-        view=now,
-        memory=memory,
-        managed=frozenset(worktree.id for path, worktree in now.worktrees.items() if roots.manages(path)),
-        half_written=frozenset(id for id, _ in unfinished),
-        read_again_after=min(_waits_for_git(now), default=None),
-    )
-    return reading, [*view.where_it_changes(now), *roots.to_watch(now.worktrees)]
-
-
-def _waits_for_git(now: view.View) -> list[float]:
-    """No event marks the end of `git worktree add`, so look again soon, and then less and less often."""
-    waits = []
-    for admin in view.half_written(now):
-        with contextlib.suppress(FileNotFoundError):
-            if (age := abs(time.time() - os.stat(admin).st_mtime)) < _ABANDONED_AFTER:
-                waits.append(max(0.002, age / 2))
-    return waits
+    managed = frozenset(worktree.id for path, worktree in now.worktrees.items() if roots.manages(path))
+    targets = [f"{now.repo.common}/worktrees", *roots.to_watch(now.worktrees)]
+    # On Linux each watch is a thread, so the base is watched only while something depends on it.
+    if (
+        now.worktrees
+        or settings.prepare.warm
+        or context.stock.summary()
+        or order.snapshot.scope().hooks("base_updated")
+    ):
+        targets += view.where_the_base_moves(now)
+    return Reading(now, memory, managed, *view.half_written(now)), targets

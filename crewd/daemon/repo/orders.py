@@ -45,14 +45,14 @@ class Read(Order, frozen=True):
 class Reading(Struct, frozen=True):
     view: View | Failure
     memory: Memory | None = None
-    entries: dict[str, Entry] | None = None
-    """The whole trash, after a recovery."""
-    entry_troubles: dict[str, str] = {}
     managed: frozenset[str] = frozenset()
     half_written: frozenset[str] = frozenset()
     """Ids of worktrees that git is in the middle of adding."""
     read_again_after: float | None = None
     watch_trouble: str = ""
+    entries: dict[str, Entry] | None = None
+    """The whole trash, after a recovery."""
+    entry_troubles: dict[str, str] = {}
 
 
 class Inspect(Order, frozen=True):

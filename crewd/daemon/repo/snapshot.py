@@ -8,10 +8,12 @@ from msgspec import Struct
 from crewd.collect import decide
 from crewd.collect.decide import AUTOMATIC, Decision, Facts, Intent, Standing
 from crewd.collect.trash import Entry
+from crewd.conditional_hooks.running import Scope
 from crewd.config.load import Config
 from crewd.config.schema import RepoSettings
 from crewd.daemon.repo.state import State, Tree, World
 from crewd.git.view import View
+from crewd.messages import text
 from crewd.model import Activity, Merge, Reason
 from crewd.store.records import TO_PREPARE, Event, FailedTeardown, Record
 
@@ -59,6 +61,9 @@ class Snapshot(Struct, frozen=True):
     def records(self) -> dict[str, Record]:
         return {id: tree.record for id, tree in self.trees.items()}
 
+    def scope(self) -> Scope:
+        return Scope(self.config, self.settings, self.records())
+
     def standing(self, tree: Tree, world: World) -> Standing:
         id, record, guards = tree.worktree.id, tree.record, []
         if world.paused:
@@ -68,7 +73,7 @@ class Snapshot(Struct, frozen=True):
         if not self.active:
             guards.append(Reason("paused", "crewd has stopped watching this repo"))
         if id in world.pinned:
-            guards.append(Reason("pinned", "pinned; `crewctl unpin` lets it go"))
+            guards.append(Reason("pinned", f"pinned; `crewctl unpin {text.shell_word(record.path)}` lets it go"))
         if record.phase in TO_PREPARE:
             guards.append(Reason("preparing", "it is being prepared"))
         if event := self.pending_events.get(id):

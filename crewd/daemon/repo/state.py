@@ -11,6 +11,7 @@ from crewd.collect.decide import AUTOMATIC, Facts, Intent
 from crewd.collect.trash import Entry
 from crewd.config.load import Config
 from crewd.config.schema import RepoSettings
+from crewd.git.base import Base
 from crewd.git.view import View
 from crewd.model import Worktree, hook_variables
 from crewd.store.records import Event, FailedTeardown, Memory, Record
@@ -55,6 +56,8 @@ class Sweep(Struct, frozen=True):
     only: frozenset[str] | None = None
     act: bool = False
     intent: Intent = AUTOMATIC
+    trial_base: Base | None = None
+    """For a dry run: judge against this base, and record, announce and start nothing."""
 
 
 class TrashRequest(Struct, frozen=True):

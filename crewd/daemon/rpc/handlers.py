@@ -27,6 +27,7 @@ from crewd.files.paths import within
 from crewd.git import locate
 from crewd.messages import text
 from crewd.messages.errors import CrewdError, UsageError
+from crewd.messages.text import shell_word
 from crewd.model import hook_variables
 from crewd.prepare import plan, preview, staleness
 from crewd.store import log, pins
@@ -44,9 +45,11 @@ class Handlers:
     def _repo(self, path: str) -> tuple[Controller, Tree | None]:
         controller, tree = self._registry.lookup(path)
         if tree is None and not os.path.lexists(path) and any(entry.path == path for _, entry in self._entries()):
-            raise CrewdError(f"{path} does not exist", "`crewctl restore` brings it back")
+            raise CrewdError(f"{path} does not exist", f"`crewctl restore {shell_word(path)}` brings it back")
         if controller is None:
-            raise CrewdError(f"{path} is not in a repo that crewd knows", "add one with `crewctl add`")
+            raise CrewdError(
+                f"{path} is not in a repo that crewd knows", f"`crewctl add {shell_word(path)}` adds its repo"
+            )
         if controller.snapshot.view is None:
             raise CrewdError("; ".join(controller.snapshot.warnings.values()) or f"{controller.path} cannot be read")
         if tree is None and not os.path.lexists(path):
@@ -184,7 +187,8 @@ class Handlers:
             raise CrewdError(f"{tree.worktree.path} is not a plain folder")
         if not tree.record.managed:
             cause = f"{tree.worktree.path} is outside the worktree roots, so crewd leaves it alone"
-            raise CrewdError(cause, "add its folder to worktree_roots")
+            root = shell_word(os.path.dirname(tree.worktree.path))
+            raise CrewdError(cause, f"`crewctl add {shell_word(controller.path)} --root {root}` takes it in")
         if tree.record.phase == "running":
             agents.until_prepared(controller, tree.worktree.id, 10**9)
         controller.send(preparations.request, tree.worktree.id, tree.worktree.head)
@@ -241,7 +245,10 @@ class Handlers:
         controller.send(lifecycle.sweeps.pin_changed, tree.worktree.id)
         controller.wait_for(lifecycle.sweeps.nothing_is_moving, None)  # so that it holds by the time this returns
         if tree.worktree.id not in controller.snapshot.trees:
-            raise CrewdError(f"{tree.worktree.path} was collected just now", "`crewctl restore` brings it back, pinned")
+            raise CrewdError(
+                f"{tree.worktree.path} was collected just now",
+                f"`crewctl restore {shell_word(tree.worktree.path)}` brings it back, pinned",
+            )
         log.info("worktree pinned" if pinned else "worktree unpinned", worktree=tree.worktree.path)
         return {"path": tree.worktree.path, "pinned": pinned}
 

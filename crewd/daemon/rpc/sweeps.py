@@ -7,17 +7,14 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from msgspec import structs
-
 from crewd.collect.decide import AUTOMATIC, Decision, Intent
-from crewd.collect.observe import Observer
 from crewd.daemon.jobs.fetch import ASKED_TIMEOUT
 from crewd.daemon.repo.controller import Controller
 from crewd.daemon.repo.lifecycle import events, sweeps, trash
 from crewd.daemon.repo.state import Sweep, Tree
 from crewd.daemon.rpc import report
 from crewd.git import fetch
-from crewd.messages.errors import CrewdError
+from crewd.git.base import Base
 from crewd.wire import replies
 
 Ids = frozenset[str] | None
@@ -33,8 +30,12 @@ def in_each(chosen: dict[Controller, Ids], work: Callable[[Controller, Ids], Ite
         return [row for rows in pool.map(work, chosen, chosen.values()) for row in rows]
 
 
-def judge(controller: Controller, ids: Ids, intent: Intent = AUTOMATIC, *, act: bool = False) -> sweeps.Swept:
-    swept: sweeps.Swept = controller.ask(lambda turn, asker: sweeps.ask(turn, Sweep(asker, ids, act, intent)))
+def judge(
+    controller: Controller, ids: Ids, intent: Intent = AUTOMATIC, *, act: bool = False, trial_base: Base | None = None
+) -> sweeps.Swept:
+    swept: sweeps.Swept = controller.ask(
+        lambda turn, asker: sweeps.ask(turn, Sweep(asker, ids, act, intent, trial_base))
+    )
     return swept
 
 
@@ -94,22 +95,13 @@ def carry_out(controller: Controller, ids: Ids, intent: Intent, *, from_hook: bo
 
 
 def dry_run(controller: Controller, ids: Ids, intent: Intent) -> list[replies.Swept]:
-    """It goes round the controller, so that nothing that it learns is recorded, announced or acted on."""
     controller.have_done("read")
     snapshot, view = controller.snapshot, controller.snapshot.view
-    if view is None:
-        return []
-    if snapshot.settings.gc.fetch and not controller.world().paused:
-        with contextlib.suppress(CrewdError):
-            view = structs.replace(view, base=fetch.peek(view.repo, view.base, ASKED_TIMEOUT, threading.Event()))
-    found = Observer(view.repo).look(view, snapshot.settings, snapshot.records(), only=ids)
-    world, rows = controller.world(), []
-    for facts in found:
-        if tree := snapshot.trees.get(facts.worktree.id):
-            tree = structs.replace(tree, facts=facts)
-            decision = snapshot.decision(tree, world, intent)
-            rows.append(replies.Swept(**report.worktree(snapshot, tree, decision), done=decision.action, trash=None))
-    return rows
+    base = view.base if view else None
+    if view and snapshot.trees and snapshot.settings.gc.fetch and not controller.world().paused:
+        base = fetch.peek(view.repo, view.base, ASKED_TIMEOUT, threading.Event())
+    swept = judge(controller, ids, intent, trial_base=base)
+    return [replies.Swept(**report.worktree(snapshot, *pair), done=pair[1].action, trash=None) for pair in swept]
 
 
 def plan_clean(controller: Controller, ids: Ids, intent: Intent) -> list[replies.Worktree]:

@@ -1,104 +1,81 @@
 """Non-recursive watches on paths that may be absent, replaced or linked. An event only says "look again"."""
 
-import contextlib
 import os
 import sys
 import threading
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from watchdog import events
-from watchdog.observers import Observer
-from watchdog.observers.api import ObservedWatch
+from crewd.files import paths
 
-_NAMES: list[type[events.FileSystemEvent]] = [
-    *(events.DirCreatedEvent, events.DirDeletedEvent, events.DirMovedEvent, events.EventsLostEvent),
-    *(events.FileCreatedEvent, events.FileDeletedEvent, events.FileMovedEvent),
-    # FSEvents reports a new child folder in no other way; inotify would only add noise.
-    *([events.DirModifiedEvent] if sys.platform == "darwin" else []),
-]
-_EDITS = [*_NAMES, events.FileModifiedEvent]
+if sys.platform == "darwin":
+    from crewd.system.kqueue import Folders
+else:
+    from crewd.system.inotify import Folders
+
 _ANY_NAME = "/"
 
 
 class _Place(NamedTuple):
     folder: str
-    inode: int
     edits: bool
 
 
-class _Watch(events.FileSystemEventHandler):
-    def __init__(self, folder: str) -> None:
-        self.folder = folder
-        self.handle: ObservedWatch | None = None
-        self.dead = False
+class _Watch:
+    def __init__(self, folders: Folders, place: _Place, inode: int) -> None:
+        self.inode: int | None = inode
+        """None once the watch has lapsed: a folder that is made again often gets the same inode."""
         self.listeners: dict[str, tuple[set[str], Callable[[], object]]] = {}
+        self.end = folders.watch(place.folder, self.changed, edits=place.edits)
 
-    def dispatch(self, event: events.FileSystemEvent) -> None:
-        touched = {os.fsdecode(event.src_path), os.fsdecode(event.dest_path)}
-        # A folder made again often gets the same inode, so only this tells that the watch has lapsed.
-        self.dead |= isinstance(event, events.DirDeletedEvent) and self.folder in touched
-        names = set(map(os.path.basename, touched))
+    def changed(self, names: set[str] | None) -> None:
+        if names is None:
+            self.inode = None
         for wanted, callback in list(self.listeners.values()):
-            if self.folder in touched or _ANY_NAME in wanted or not wanted.isdisjoint(names):
+            if names is None or _ANY_NAME in wanted or not wanted.isdisjoint(names):
                 callback()
 
 
 class Watchers:
     def __init__(self) -> None:
-        self._observer = Observer()
+        self._folders = Folders()
         self._lock = threading.Lock()
         self._watches: dict[_Place, _Watch] = {}
-        self._owned: dict[str, set[_Place]] = {}
-        self._observer.start()
 
     def watch(self, owner: str, targets: Iterable[str], callback: Callable[[], object], *, edits: bool = False) -> None:
         """Replace `owner`'s watches. Raises OSError, after doing what it can, when the kernel has none left."""
         wanted: dict[_Place, set[str]] = {}
         for target in targets:
-            folder, name = os.path.realpath(target), _ANY_NAME
+            folder, name = paths.real(target), _ANY_NAME
             while not os.path.isdir(folder):
                 folder, name = os.path.split(folder)
-            with contextlib.suppress(OSError):
-                wanted.setdefault(_Place(folder, os.stat(folder).st_ino, edits), set()).add(name)
-        failure, added = None, False
+            wanted.setdefault(_Place(folder, edits), set()).add(name)
+        failure, may_have_missed = None, False
         with self._lock:
-            for place in self._owned.pop(owner, set()) - wanted.keys():
-                if watch := self._watches.get(place):
+            for place, watch in list(self._watches.items()):
+                if place not in wanted:
                     watch.listeners.pop(owner, None)
-                    if not watch.listeners:
-                        self._drop(place)
+                if not watch.listeners:
+                    self._watches.pop(place).end()
             for place, names in wanted.items():
                 try:
                     watch = self._ensure(place)
+                    may_have_missed |= owner not in watch.listeners
+                    watch.listeners[owner] = names, callback
                 except (FileNotFoundError, NotADirectoryError):
-                    added = True
+                    may_have_missed = True
                 except OSError as error:
                     failure = error
-                else:
-                    added |= owner not in watch.listeners
-                    watch.listeners[owner] = names, callback
-            self._owned[owner] = set(wanted)
-        if added:  # something may have happened before the watch began
+        if may_have_missed:
             callback()
         if failure:
             raise failure
 
     def _ensure(self, place: _Place) -> _Watch:
-        if (watch := self._watches.get(place)) and not watch.dead:
-            return watch
-        # watchdog knows a watch by its path, and would hand back the one on the old folder.
-        for stale in [other for other in self._watches if (other.folder, other.edits) == (place.folder, place.edits)]:
-            for _, callback in self._drop(stale).listeners.values():
-                callback()
-        watch = _Watch(place.folder)
-        watch.handle = self._observer.schedule(watch, place.folder, event_filter=_EDITS if place.edits else _NAMES)
-        self._watches[place] = watch
-        return watch
-
-    def _drop(self, place: _Place) -> _Watch:
-        watch = self._watches.pop(place)
-        if watch.handle:
-            with contextlib.suppress(KeyError, OSError):
-                self._observer.unschedule(watch.handle)
-        return watch
+        inode = os.stat(place.folder).st_ino
+        if (watch := self._watches.get(place)) and watch.inode != inode:
+            self._watches.pop(place).end()
+            watch.changed(None)  # so that its other listeners watch again
+        if place not in self._watches:
+            self._watches[place] = _Watch(self._folders, place, inode)
+        return self._watches[place]

@@ -65,5 +65,7 @@ def fetch_ended(turn: Turn, order: Fetch, result: Outcome | Failure) -> None:
     backoff = state.settings.gc.interval * (2 ** min(state.fetch_failures, 12) - 1)
     state.fetch_after = turn.world.now + min(backoff, _LONGEST_BACKOFF)
     state.fetched_at = order.began_at
+    if offline and "fetch" not in state.askers:
+        state.wanted.discard("fetch")  # from a tick that came before this failure
     if not offline and not order.askers:
         sweeps.sweep_due(turn)

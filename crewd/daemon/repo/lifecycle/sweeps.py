@@ -11,6 +11,7 @@ from crewd.daemon.repo.snapshot import Snapshot
 from crewd.daemon.repo.state import Sweep, Tree
 from crewd.daemon.repo.turn import Turn
 from crewd.git.view import View
+from crewd.messages import text
 from crewd.model import Reason, hook_variables
 from crewd.store.records import Record
 
@@ -101,9 +102,13 @@ def inspection_ended(turn: Turn, order: Inspect, result: Inspected | Failure) ->
     if isinstance(result, Failure) or state.view is None:
         turn.answers += [(sweep.asker, [])] if sweep.asker else []
         return
-    shown = ", ".join(result.strays[:5]) + (", …" if len(result.strays) > 5 else "")
-    turn.set_warning("not a worktree, and left alone", shown)
+    turn.set_warning("not a worktree, and left alone", text.some(result.strays, 5))
     current = [facts for facts in result.facts if facts.worktree.id in state.trees]
+    if sweep.asker and sweep.trial_base:
+        trees = [structs.replace(state.trees[facts.worktree.id], facts=facts) for facts in current]
+        judged = turn.snapshot()
+        turn.answers.append((sweep.asker, [(tree, judged.decision(tree, turn.world, sweep.intent)) for tree in trees]))
+        return
     for facts in current:
         _take_facts(turn, facts)
     act = sweep.act if sweep.asker else state.settings.gc.auto
