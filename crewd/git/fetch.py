@@ -87,7 +87,7 @@ class _Remote:
             self._users_default = bases.users_default(reader, name)
             self._named = bases.named_by(reader, base.configured)[1]
             self._env = command.environment(online=True) | _impatient_ssh(reader.config)
-        self._kept_waiting = False
+        self._agent_trouble = ""
 
     def update(self) -> None:
         try:
@@ -100,8 +100,7 @@ class _Remote:
         default, commits = self.listing()
         users, before = self._users_default, self.before
         moved_on = users != default and (users in (before.default, before.former_default) or users not in commits)
-        trouble = "your SSH agent kept a fetch waiting" if self._kept_waiting else ""
-        seen = Sighting(before.url, self._began, default, users, users if moved_on else "", {}, trouble)
+        seen = Sighting(before.url, self._began, default, users, users if moved_on else "")
         with reading(self._repo) as reader:
             wanted = (self._named,) if self._named else bases.defaults_of(reader, self._name, seen) or self._branches
             wanted = tuple(branch for branch in wanted if branch in commits)
@@ -116,7 +115,7 @@ class _Remote:
             with reading(self._repo) as reader:  # the remote may have moved since the listing
                 commits |= {branch: reader.resolve(self._copy(branch)) or commits[branch] for branch in stale}
         copies = {branch: self._compare(branch, commits[branch], tracking[branch]) for branch in wanted}
-        return structs.replace(seen, copies=copies)
+        return structs.replace(seen, copies=copies, agent_trouble=self._agent_trouble)
 
     def listing(self) -> tuple[str, dict[str, str]]:
         """The remote's default branch, if it names one, and the commit of each branch that may count."""
@@ -150,12 +149,13 @@ class _Remote:
         began = time.monotonic()
         failure = process.supervise(launch, self._timeout, output.extend, errors.extend, self._cancel)
         slow = args[0] == "ls-remote" and time.monotonic() - began >= min(_PATIENCE, self._timeout)
-        waited = slow and not _NETWORK_FAULT.search(errors) and not self._cancel.is_set() and self._is_over_ssh()
-        self._kept_waiting = self._kept_waiting or waited
-        if _AGENT_REFUSED.search(errors) and failure:
-            raise _AgentError("your SSH agent refused a fetch")
-        if failure and waited:
-            raise _AgentError("your SSH agent kept a fetch waiting")
+        # Even if the fetch then worked, by another key or a late touch, the user has had a prompt.
+        if _AGENT_REFUSED.search(errors):
+            self._agent_trouble = "your SSH agent refused a fetch"
+        elif slow and not _NETWORK_FAULT.search(errors) and not self._cancel.is_set() and self._is_over_ssh():
+            self._agent_trouble = "your SSH agent kept a fetch waiting"
+        if failure and self._agent_trouble:
+            raise _AgentError(self._agent_trouble)
         if failure:
             raise GitError(f"git {args[0]} {failure}" + (f": {command.complaint(bytes(errors))}" if errors else ""))
         return os.fsdecode(bytes(output))

@@ -24,6 +24,6 @@ def run(order: Fetch, context: Context, cancel: threading.Event) -> fetch.Outcom
 def _fetch(order: Fetch, context: Context, cancel: threading.Event) -> fetch.Outcome:
     repo, base, asked = order.view.repo, order.view.base, bool(order.askers)
     outcome = fetch.refresh(repo, base, ASKED_TIMEOUT if asked else _BACKGROUND_TIMEOUT, cancel, asked=asked)
-    if len(outcome.failures) < len(base.remotes):
+    if len(outcome.failures) + len(outcome.notes) < len(base.remotes):
         context.observer(repo).complete_partial_clone(order.snapshot.settings.base, order.snapshot.records())
     return outcome
