@@ -37,6 +37,7 @@ def test_the_plan_changes_nothing_and_is_what_the_daemon_then_does(lab):
     lab.spawn("sleep", "60", cwd=busy)
     lab.commit(pushed, {"f": "1"})
     lab.git("push", "-q", "origin", "f")
+    lab.elsewhere("git merge -q --squash origin/f; git commit -qm landed; git push -q")
     before = everything(lab)
     said = lab.ctl("setup", "--dry-run").stdout
     [repo] = lab.json("setup", "--dry-run")["repos"]
@@ -47,7 +48,9 @@ def test_the_plan_changes_nothing_and_is_what_the_daemon_then_does(lab):
     assert [tree["path"] for tree in repo["worktrees"] if tree["collected_if_merged"]] == [str(pushed)]
     assert [tree["path"] for tree in repo["worktrees"] if tree["cleanable"]] == [str(outside)]
 
-    lab.ctl("setup", "--yes", "--no-service")
+    [repo] = lab.json("setup", "--yes", "--no-service")["repos"]
+    merged.append(pushed)
+    assert {tree["path"] for tree in repo["worktrees"] if tree["action"]} == set(map(str, merged))
     lab.launch()
     eventually(lambda: not any(tree.exists() for tree in merged))
     lab.gc()
@@ -56,6 +59,7 @@ def test_the_plan_changes_nothing_and_is_what_the_daemon_then_does(lab):
 
 
 def test_it_can_be_run_again_and_undone(lab):
+    write(lab.crewd_home / "config.toml", NO_WINDOW)
     first, second = lab.repo, lab.new_repo("deep/er é")
     opened_in_claude(lab, first, lab.home / "gone")
     write(lab.home / ".claude/settings.json", '{"model": "opus"}\n')
@@ -95,6 +99,15 @@ def test_a_terminal_is_asked_and_then_offered_clean(lab):
         os.close(keyboard)
         os.close(terminal)
     assert not outside.exists()
+
+
+def test_a_failed_self_test_turns_nothing_on(lab):
+    write(lab.crewd_home / "config.toml", '[defaults]\nrunner = "safehouse"\n')
+    write(lab.top / "bin/safehouse", "#!/bin/sh\nexit 1\n").chmod(0o755)
+    write(lab.home / ".claude/settings.json", "{}")
+    before = everything(lab)
+    done = lab.ctl("setup", "--yes", "--no-service", check=False, env={"PATH": f"{lab.top}/bin:{lab.env['PATH']}"})
+    assert (done.returncode, "self-test failed" in done.stderr, everything(lab)) == (1, True, before)
 
 
 def test_trouble_is_named_and_stops_nothing_else(lab):

@@ -1,5 +1,6 @@
-"""What a sweep would do to a repo, worked out with no daemon and without leaving a mark."""
+"""What a sweep would do to a repo, worked out with no daemon."""
 
+import threading
 import time
 
 from msgspec import Struct, structs
@@ -8,10 +9,12 @@ from crewd.collect.decide import USUAL_CLEAN, Decision, Facts, Standing, decide
 from crewd.collect.observe import Observer
 from crewd.config.load import Config
 from crewd.config.schema import RepoSettings
-from crewd.git import registry
+from crewd.git import fetch, registry
 from crewd.git.view import read_view
 from crewd.model import Merge, Reason, Repo
 from crewd.store import pins, records
+
+_PEEK_SECONDS = 10
 
 
 class Outlook(Struct, frozen=True):
@@ -23,11 +26,15 @@ class Outlook(Struct, frozen=True):
     """A sweep leaves it, but `crewctl clean` would offer it."""
 
 
-def of_repo(repo: Repo, settings: RepoSettings, config: Config) -> list[Outlook]:
+def of_repo(repo: Repo, settings: RepoSettings, config: Config, *, peek: bool = False) -> list[Outlook]:
+    """`peek` asks the remotes first, as the daemon will. That moves no ref, but does bring objects in."""
     if not registry.admins(repo):
         return []
     view, known = read_view(repo, settings.base), (records.load(settings.path) or records.Memory()).worktrees
     holds, gc, outlooks = pins.current(), settings.gc, []
+    would_fetch = gc.fetch and pins.PAUSE not in holds
+    if peek and would_fetch:
+        view = structs.replace(view, base=fetch.peek(repo, view.base, _PEEK_SECONDS, threading.Event()))
     for facts in Observer(repo).look(view, settings, known):
         record, guards = known.get(facts.worktree.id), []
         if facts.worktree.id in holds:
@@ -36,7 +43,7 @@ def of_repo(repo: Repo, settings: RepoSettings, config: Config) -> list[Outlook]
             guards.append(Reason("paused", "collection is paused"))
         standing, now = Standing(tuple(guards), agent_seen=record.agent_seen if record else 0), time.time()
         decision = decide(facts, standing, gc, now)
-        may_have_merged = gc.fetch and facts.merge.state == "unmerged" and facts.unpushed == 0
+        may_have_merged = would_fetch and not peek and facts.merge.state == "unmerged" and facts.unpushed == 0
         if_merged = decide(structs.replace(facts, merge=Merge("merged")), standing, gc, now)
         stays = "collect" not in (decision.action, decision.upcoming) and decision.action != "shelve"
         outlooks.append(

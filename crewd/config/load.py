@@ -34,10 +34,12 @@ def load(
     *,
     discovered: Iterable[str] = (),
     setup: Setup | None = None,
+    pending: Sequence[added.Added] = (),
 ) -> Config:
     """`flags` apply to the `named` repos, or to `[defaults]` when none is named.
 
-    `discovered` repos count only while `discover` is on. `setup` stands in for `setup.toml`, to try one out.
+    `discovered` repos count only while `discover` is on. To try a change out, `setup` stands in for `setup.toml`,
+    and `pending` for those repos' files in `repos.d/`.
     """
     file, setup, flags = paths.config("config.toml"), setup or setup_file.read(), flags or {}
     table = tables.merged({"discover": setup.discover, "defaults": setup.defaults}, tables.read(file))
@@ -45,7 +47,8 @@ def load(
     settings = tables.convert(table, Settings, file)
     defaults = tables.merged(table["defaults"], _from_environment(), {} if named else flags)
 
-    from_files = added.read_all()
+    replaced = {item.path for item in pending}
+    from_files = [item for item in added.read_all() if item.path not in replaced] + list(pending)
     entries = {item.path: item.without_grants() for item in from_files if item.watch}
     for path, entry in _with_paths(own_entries, settings.project_dir, file):
         entries[path] = tables.merged(entries.get(path, {}), entry)

@@ -1,28 +1,34 @@
 """`setup`: one plan for the whole machine, and one yes."""
 
-import contextlib
+import sys
 from argparse import Namespace
 from collections.abc import Iterable
 
 from crewd.config import setup_file
 from crewd.ctl import arguments as command_line
-from crewd.ctl import confirm, repos, terminal
+from crewd.ctl import confirm, repos, selftest, terminal
 from crewd.ctl.install import service
 from crewd.ctl.install.agents import AGENTS
 from crewd.ctl.setup import plan as planning
 from crewd.ctl.setup import view
 from crewd.ctl.setup.plan import SERVICE, Plan
+from crewd.messages import text
 from crewd.messages.errors import CrewdError, UsageError
 
 
 def setup(arguments: Namespace) -> int:
     if arguments.undo:
         return _undo(arguments)
-    plan = planning.make(arguments.dirs, with_service=not arguments.no_service)
+    may_go_ahead = not arguments.dry_run and (arguments.yes or confirm.can_ask())
+    if sys.stderr.isatty():
+        print("Looking at your repos and their worktrees…", file=sys.stderr)
+    plan = planning.make(arguments.dirs, with_service=not arguments.no_service, peek=may_go_ahead)
     if not _agreed(arguments, "Set up this machine?", view.as_json(plan), view.lines(plan)):
         return 0
+    _require_self_test()
     setup_file.write(plan.setup)  # first, so that an undo knows of every install, however this ends
     said, failures = _install(plan.installs, installing=True)
+    said.insert(0, "The self-test passed.")
     running = repos.tell_daemon() is not None
     if not running:
         said.append("crewd is not running. Start it with `crewctl install`, or run `crewd`.")
@@ -40,6 +46,13 @@ def _agreed(arguments: Namespace, question: str, as_json: dict[str, object], lin
     if not arguments.dry_run:
         confirm.require(question, yes=arguments.yes)
     return not arguments.dry_run
+
+
+def _require_self_test() -> None:
+    for check in selftest.run():
+        if not check.ok:
+            cause = f"nothing was changed, because the self-test failed at its step `{check.name}`: {check.detail}"
+            raise CrewdError(cause, "see `crewctl doctor` and `crewctl doctor --self-test`")
 
 
 def _install(names: Iterable[str], *, installing: bool) -> tuple[list[str], dict[str, str]]:
@@ -64,13 +77,16 @@ def _report(arguments: Namespace, as_json: dict[str, object], said: list[str], f
 
 
 def _offer_clean(plan: Plan, *, ask: bool) -> None:
-    pile = [tree for repo in plan.repos for tree in repo.worktrees if tree.cleanable]
+    pile = sum(tree.cleanable for repo in plan.repos for tree in repo.worktrees)
     if not pile:
         return
-    terminal.say("", *terminal.paragraph(f"`crewctl clean` could clear another {view.total(pile)}, with undo."))
+    offer = f"`crewctl clean` could also clear {text.count(pile, 'worktree')}, finished or long idle, with undo."
+    terminal.say("", *terminal.paragraph(offer))
     if ask and confirm.offer("See which?"):
-        with contextlib.suppress(CrewdError):
+        try:
             command_line.run(["clean"])
+        except CrewdError as error:  # a no to `clean` is no failure of the setup
+            terminal.warn(f"clean: {error}")
 
 
 def _undo(arguments: Namespace) -> int:

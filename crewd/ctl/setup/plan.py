@@ -1,4 +1,4 @@
-"""What `crewctl setup` would do. Working that out changes nothing, and needs no daemon."""
+"""What `crewctl setup` would do. Working that out needs no daemon."""
 
 import os
 import time
@@ -27,6 +27,7 @@ from crewd.tools import table
 SERVICE = "service"
 _TURNED_ON = {"manage": "agents", "prepare": {"detect": True}, "gc": {"strip_after": "7d"}}
 _DEEPEST = 4
+_REMOTES_AT_ONCE = 8
 
 
 class PlannedWorktree(Struct, frozen=True):
@@ -66,7 +67,8 @@ class Plan(Struct, frozen=True):
     warnings: list[str]
 
 
-def make(folders: Sequence[str], *, with_service: bool) -> Plan:
+def make(folders: Sequence[str], *, with_service: bool, peek: bool) -> Plan:
+    """Without `peek`, which asks each repo's remotes, not one file changes."""
     earlier, found = setup_file.read(), _find_repos(folders)
     installs, new, warnings = _installs(with_service)
     setup = Setup(
@@ -77,8 +79,9 @@ def make(folders: Sequence[str], *, with_service: bool) -> Plan:
     )
     config = load.load(setup=setup, discovered=remembered.read())
     in_order = sorted(config.settings.repos, key=lambda settings: settings.path)
-    with presence.one_scan(), ThreadPoolExecutor(WORKERS) as repo_pool, ThreadPoolExecutor(WORKERS) as size_pool:
-        repos = list(repo_pool.map(lambda settings: _repo(config, settings, size_pool), in_order))
+    at_once = _REMOTES_AT_ONCE if peek else WORKERS
+    with presence.one_scan(), ThreadPoolExecutor(at_once) as repo_pool, ThreadPoolExecutor(WORKERS) as size_pool:
+        repos = list(repo_pool.map(lambda settings: _repo(config, settings, size_pool, peek=peek), in_order))
     removed = {item.path for item in added.read_all() if item.removed} - {repo.path for repo in repos}
     return Plan(setup, config, repos, sorted(removed & found), installs, warnings)
 
@@ -105,12 +108,12 @@ def _installs(with_service: bool) -> tuple[list[str], list[str], list[str]]:
     return list(present), [name for name, installed in present.items() if not installed], warnings
 
 
-def _repo(config: Config, settings: RepoSettings, size_pool: ThreadPoolExecutor) -> PlannedRepo:
+def _repo(config: Config, settings: RepoSettings, size_pool: ThreadPoolExecutor, *, peek: bool) -> PlannedRepo:
     """One repo that cannot be read must not stop the plan."""
     planned = PlannedRepo(settings.path, settings.path in config.discovered, settings.gc.auto)
     try:
         repo = view.own_repo(settings.path)
-        outlooks = forecast.of_repo(repo, settings, config)
+        outlooks = forecast.of_repo(repo, settings, config, peek=peek)
         planned.worktrees = list(size_pool.map(lambda outlook: _worktree(settings, outlook), outlooks))
         planned.not_copied = env_files.not_copied(repo, settings)
         planned.hook = hook_of(repo, settings, config.settings.defaults)

@@ -38,7 +38,7 @@ def title(name: str) -> str:
     return f"{AGENTS[name].title}'s hook ({short(AGENTS[name].hooks.file())})"
 
 
-def total(worktrees: list[PlannedWorktree]) -> str:
+def _total(worktrees: list[PlannedWorktree]) -> str:
     return f"{text.count(len(worktrees), 'worktree')} ({text.size(sum(tree.size for tree in worktrees))})"
 
 
@@ -80,8 +80,8 @@ def _totals(plan: Plan) -> list[str]:
     going = [tree for tree in trees if tree.action in ("collect", "shelve")]
     sentences = []
     if plan.repos:
-        sentences.append(f"{text.count(len(plan.repos), 'repo')}, with {total(trees)}.")
-        undoable = f"{total(going)} would go into the trash, from where `crewctl restore` brings one back."
+        sentences.append(f"{text.count(len(plan.repos), 'repo')}, with {_total(trees)}.")
+        undoable = f"{_total(going)} would go into the trash, from where `crewctl restore` brings one back."
         sentences.append(undoable if going else "Nothing would be collected now.")
     if any(tree.collected_if_merged for tree in trees):
         sentences.append('Those under "if merged" go too if a fetch shows that they have been merged.')
@@ -98,7 +98,7 @@ def _changes(plan: Plan) -> list[str]:
         "install dependencies from lockfiles, and free those of a worktree that is idle for 7 days "
         f"({short(paths.config('setup.toml'))})"
     )
-    changes = [settings, *(f"install {title(name)}" for name in plan.installs)]
+    changes = ["test crewd on a scratch repo", settings, *(f"install {title(name)}" for name in plan.installs)]
     shown = [line for change in changes for line in terminal.paragraph(change, "  - ")]
     if any(repo.discovered for repo in plan.repos):
         shown += terminal.paragraph("A repo's install gets your build secrets only once you `crewctl add` it.")
