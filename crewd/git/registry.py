@@ -82,6 +82,6 @@ def _fault(path: str, admin: str) -> Fault | None:
     if os.path.islink(path):
         return "symlink"
     target = pointer(f"{path}/.git", "gitdir: ")
-    if target == admin or (target and os.path.realpath(target) == admin):
+    if target == admin or (target and paths.real(target) == admin):
         return None
     return "unlinked" if os.path.lexists(path) else "missing"
