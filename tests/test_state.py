@@ -115,3 +115,11 @@ def test_a_low_disk_is_mentioned_once_with_what_clean_would_free(lab):
     assert "`crewctl clean` would free 3." in warning
     lab.call("status", refresh=True)
     assert lab.ctl("logs").stdout.count("the disk is nearly full") == 1
+
+
+def test_a_mistyped_path_does_not_stand_for_the_worktree_around_it(lab):
+    tree = lab.landed()
+    lab.start()
+    for method in "done", "gc":
+        assert lab.call(method, paths=[tree / "typo"])["error"]["message"] == f"{tree}/typo does not exist"
+    assert tree.exists()

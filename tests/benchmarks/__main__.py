@@ -4,9 +4,11 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks.rows import ROWS
+from tests.benchmarks import commands, pile, ready, scale, sweeps
 from tests.lab import Lab
 
+ALL = ready.ready, sweeps.verdicts, sweeps.sweeps, pile.pile, scale.setup, scale.scale, scale.idle, commands.commands
+ROWS = {row.__name__: row for row in ALL}
 parser = argparse.ArgumentParser("python -m tests.benchmarks", description=__doc__)
 parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(ROWS)} (default: all)")
 parser.add_argument(
@@ -14,7 +16,7 @@ parser.add_argument(
     action="append",
     default=[],
     type=lambda path: Path(path).resolve(),
-    help="a real repo's mirror, with refs/pull/*; the last one is also used for the sweeps",
+    help="a real repo's mirror, with refs/pull/*",
 )
 arguments = parser.parse_args()
 print("| Path | crewd | Baseline | Ratio |\n|---|---|---|---|")

@@ -1,10 +1,9 @@
-"""Generated histories, worktrees and dependencies to measure on."""
+"""Histories and worktrees to measure on."""
 
-import io
-import json
+import os
 import random
 import re
-import tarfile
+import time
 
 from tests.lab import IGNORED, write
 
@@ -82,20 +81,10 @@ def check_out(lab, branches):
     return trees
 
 
-def npm_project(lab, packages=250, files=100):
-    """Commit a project whose dependencies are local tarballs, so that no registry is needed."""
-    rng, dependencies = random.Random(0), {}
-    for number in range(packages):
-        name = f"dep{number}"
-        members = {f"lib/d{n % 8}/f{n}.js": f"// {rng.randbytes(900).hex()}\n" for n in range(files)}
-        members["package.json"] = json.dumps({"name": name, "version": "1.0.0"})
-        with tarfile.open(write(lab.top / f"packages/{name}.tgz"), "w:gz", compresslevel=1) as archive:
-            for path, text in members.items():
-                member = tarfile.TarInfo(f"package/{path}")
-                member.size = len(text)
-                archive.addfile(member, io.BytesIO(text.encode()))
-        dependencies[name] = f"file:vendor/{name}.tgz"
-    (lab.top / "packages").rename(lab.repo / "vendor")
-    write(lab.repo / "package.json", json.dumps({"name": "app", "version": "1.0.0", "dependencies": dependencies}))
-    lab.run("npm", "install", "--offline", "--no-audit", timeout=600)
-    lab.publish()
+def backdate_index(lab, tree, seconds):
+    then = time.time() - seconds
+    os.utime(lab.git("rev-parse", "--path-format=absolute", "--git-path", "index", cwd=tree), (then, then))
+
+
+def name_of(mirror):
+    return (mirror.parent if mirror.name in ("repo", ".git") else mirror).name

@@ -23,7 +23,7 @@ from crewd.daemon.repo.orders import Failure
 from crewd.daemon.repo.state import TrashRequest, TrashWish, Tree
 from crewd.daemon.rpc import agents, report, sweeps
 from crewd.daemon.rpc.server import Path
-from crewd.files.paths import within
+from crewd.files.paths import real
 from crewd.git import locate
 from crewd.messages import text
 from crewd.messages.errors import CrewdError, UsageError
@@ -44,7 +44,9 @@ class Handlers:
 
     def _repo(self, path: str) -> tuple[Controller, Tree | None]:
         controller, tree = self._registry.lookup(path)
-        if tree is None and not os.path.lexists(path) and any(entry.path == path for _, entry in self._entries()):
+        # A mistyped path must not stand for the worktree around it.
+        is_absent = not os.path.lexists(path) and not (tree and tree.worktree.path == real(path))
+        if is_absent and any(entry.path == path for _, entry in self._entries()):
             raise CrewdError(f"{path} does not exist", f"`crewctl restore {shell_word(path)}` brings it back")
         if controller is None:
             raise CrewdError(
@@ -52,7 +54,7 @@ class Handlers:
             )
         if controller.snapshot.view is None:
             raise CrewdError("; ".join(controller.snapshot.warnings.values()) or f"{controller.path} cannot be read")
-        if tree is None and not os.path.lexists(path):
+        if is_absent:
             raise CrewdError(f"{path} does not exist")
         return controller, tree
 
@@ -272,12 +274,7 @@ class Handlers:
         return sources.load(self._registry.config, controller.path if controller else None).describe()
 
     def arrive(self, path: Path, timeout: Seconds = 570, session: str = "", prompt: bool = False) -> replies.Arrived:
-        lines = []
-        for controller, entry in [] if os.path.lexists(path) else reversed(self._entries()):
-            if within(path, entry.path) and not os.path.lexists(entry.path):
-                missing = _ask_of_entry(controller, entry, "resume").missing
-                lines = [f"crewd: {line}" for line in ("this worktree had been collected, and is restored.", *missing)]
-        return {"advice": lines + self._agents.arrive(path, timeout, session[:200], prompt=prompt)}
+        return {"advice": self._agents.arrive(path, timeout, session[:200], prompt=prompt)}
 
     def tool_called(
         self,
