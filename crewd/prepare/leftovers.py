@@ -7,13 +7,13 @@ from collections.abc import Iterable
 from crewd.config.roots import Roots
 from crewd.config.schema import RepoSettings
 from crewd.files import documents, folders, paths
-from crewd.prepare import execute
+from crewd.runners import run
 
 
 def find(repos: Iterable[RepoSettings]) -> list[str]:
     """Spares do not outlast the daemon, so there is never a half-made one to trust."""
     roots = {os.path.realpath(root) for settings in repos for root in (settings.path, *Roots(settings).folders)}
-    found = execute.leftover_scratch()
+    found = run.leftover_scratch()
     for name in "trash", "repos", "holds":
         found += documents.drafts(paths.state(name))
     for place in paths.state(), *(f"{root}/{folders.SIDE_FOLDER}" for root in roots):
