@@ -56,17 +56,16 @@ def test_add_tells_of_a_landing_that_was_never_fetched_and_takes_nothing(lab):
     lab.git("push", "-q", "origin", "w")
     lab.elsewhere("git merge -q --squash origin/w; git commit -qm squash; git push -q origin main")
     lab.configure(repos=[])
-    assert "collects ~/dev/repo/.claude/worktrees/w if a fetch shows" in lab.ctl("add").stdout
-    lab.ctl("remove", ".")
-    lab.launch()
-    assert "collects ~/dev/repo/.claude/worktrees/w\n" in lab.ctl("add").stdout and tree.exists()
+    refs = lab.git("for-each-ref")
+    assert "collects ~/dev/repo/.claude/worktrees/w\n" in lab.ctl("add").stdout
+    assert tree.exists() and lab.git("for-each-ref") == refs
 
 
 def test_add_names_what_an_automatic_sweep_takes_however_soon(lab):
     tree = lab.landed()
     write(lab.crewd_home / "config.toml", '[defaults]\ngc.activity_window = "0s"\n')
     lab.launch()
-    assert re.search("collect(s|ed) ~/dev/repo/.claude/worktrees/w", lab.ctl("add").stdout)
+    assert "the next sweep collects ~/dev/repo/.claude/worktrees/w" in lab.ctl("add").stdout
     eventually(lambda: not tree.exists())
 
 

@@ -2,10 +2,11 @@
 
 import os
 import time
-from typing import NamedTuple
 
 from msgspec import structs
 
+from crewd.collect.forecast import Outlook
+from crewd.config.roots import Roots
 from crewd.config.schema import Defaults, RepoSettings
 from crewd.ctl import terminal
 from crewd.ctl.terminal import quoted, short
@@ -13,19 +14,9 @@ from crewd.git import locate
 from crewd.messages import text
 from crewd.messages.errors import CrewdError
 from crewd.prepare import plan
-from crewd.wire.replies import Action
 
 _ALSO_MANAGED = {"agents": "and the folders of known agent tools", "all": "and every other linked worktree"}
 _VERBS = {"collect": "collects", "shelve": "shelves", "strip": "frees the dependencies of"}
-
-
-class Fate(NamedTuple):
-    path: str
-    managed: bool
-    action: Action | None
-    due: float | None
-    if_merged: bool = False
-    """It goes only if a fetch shows that it has merged."""
 
 
 def row(label: str, *items: str) -> list[str]:
@@ -59,32 +50,23 @@ def _hook(settings: RepoSettings, defaults: Defaults) -> list[str]:
     return lines
 
 
-def worktrees(settings: RepoSettings, fates: list[Fate]) -> list[str]:
-    items = [str(len(fates))]
-    if outside := sorted({short(os.path.dirname(fate.path)) for fate in fates if not fate.managed}):
+def forecast(settings: RepoSettings, outlooks: list[Outlook]) -> list[str]:
+    roots = Roots(settings)
+    paths = [outlook.facts.worktree.path for outlook in outlooks]
+    items = [str(len(paths))]
+    if outside := sorted({short(os.path.dirname(path)) for path in paths if not roots.manages(path)}):
         command = f"crewctl add {quoted(settings.path)} --manage all"
         items.append(f"those in {text.some(outside)} are left alone; `{command}` manages them")
-    return row("worktrees", *items)
 
-
-def forecast(settings: RepoSettings, fates: list[Fate], gone: list[str]) -> list[str]:
-    sentences = [f"the first sweep collected {short(path)}" for path in gone]
-    for fate in fates:
-        if fate.action and fate.path not in gone:
-            sentences.append(_sentence(fate, fate.action, settings.gc.auto))
-    if sentences:
-        sentences.append("`crewctl restore PATH` undoes that")
-    else:
-        sentences.append(f"{'the next sweep' if settings.gc.auto else '`crewctl force-gc`'} collects nothing")
-    return [line for sentence in sentences for line in terminal.paragraph(sentence, "  ", 4)]
-
-
-def _sentence(fate: Fate, action: Action, auto: bool) -> str:
-    left = (fate.due or 0) - time.time()
-    condition = ""
-    if fate.if_merged:
-        condition = " if a fetch shows that it has merged"
-    elif left > 0:
-        condition = f" if it stays idle for {text.span(left)}"
-    sweep = "a sweep" if condition else "the next sweep"
-    return f"{sweep if auto else '`crewctl force-gc`'} {_VERBS[action]} {short(fate.path)}{condition}"
+    next_sweep = "the next sweep" if settings.gc.auto else "`crewctl force-gc`"
+    later_sweep = "a sweep" if settings.gc.auto else next_sweep
+    sentences = []
+    for path, outlook in zip(paths, outlooks, strict=True):
+        decision = outlook.decision
+        if decision.action:
+            sentences.append(f"{next_sweep} {_VERBS[decision.action]} {short(path)}")
+        elif decision.upcoming:
+            left = text.span((decision.due or 0) - time.time())
+            sentences.append(f"{later_sweep} {_VERBS[decision.upcoming]} {short(path)} if it stays idle for {left}")
+    sentences.append("`crewctl restore PATH` undoes that" if sentences else f"{next_sweep} collects nothing")
+    return row("worktrees", *items) + [line for words in sentences for line in terminal.paragraph(words, "  ", 4)]
