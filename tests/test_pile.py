@@ -115,6 +115,16 @@ def test_done_names_a_process_and_its_advice_stops_it(lab):
     assert f"Stopped sleep (pid {server.pid})" in said and not tree.exists()
 
 
+def test_done_never_takes_the_current_worktree_for_another_name(lab):
+    here, docs = lab.create("here"), lab.create("docs")
+    write(here / "docs/index.md")
+    lab.start()
+    for slip in "dcos", "":
+        assert lab.ctl("done", slip, cwd=here, check=False).returncode != 0
+    lab.ctl("done", "docs", cwd=here)
+    assert here.exists() and not docs.exists()
+
+
 def test_an_id_restores_its_own_entry_among_several_from_one_path(lab):
     lab.start()
     ids = []

@@ -46,12 +46,29 @@ def named(name: str, rows: Sequence[Worktree | TrashEntry]) -> str | None:
 
 
 def worktrees(given: Sequence[str]) -> list[str]:
-    names = {name for name in given if name and not os.path.lexists(name) and not os.path.isabs(name)}
+    if "" in given:  # an unset shell variable must not stand for the current worktree
+        raise UsageError("a PATH is empty")
+    names = set(filter(_may_be_a_name, given))
     rows = _listed() if names else []
     if not all(named(name, rows) for name in names):
         _listed(here())  # asked about a repo, the daemon reads it again, and so finds a worktree made just now
         rows = _listed()
-    return [(named(name, rows) if name in names else None) or absolute(name) for name in given]
+    return [_by_name(name, rows) if name in names else absolute(name) for name in given]
+
+
+def _may_be_a_name(given: str) -> bool:
+    """A branch wins over a mere folder: `done docs` must not take the worktree that has a docs folder."""
+    return given.partition("/")[0] not in ("", ".", "..") and not os.path.lexists(f"{given}/.git")
+
+
+def _by_name(name: str, rows: list[Worktree]) -> str:
+    if found := named(name, rows):
+        return found
+    path = absolute(name)
+    # The daemon would take a misspelt branch for a file in the current worktree.
+    if not os.path.lexists(path) and any(path.startswith(f"{row['path']}/") for row in rows):
+        raise CrewdError(f"no worktree or folder is called {name}", "`crewctl status` lists the worktrees")
+    return path
 
 
 def _listed(path: str | None = None) -> list[Worktree]:

@@ -22,11 +22,15 @@ def done(arguments: Namespace) -> int:
             lines += terminal.paragraph(f"Your shell was in it, so run `cd {quoted(tree['repo'])}`.")
     for tree in result["kept"]:
         lines += _stopped(tree) + worktree.kept(tree)
-        codes = {reason["code"] for reason in tree["gc"]["reasons"]}
-        if "in_use" in codes and not arguments.stop:
+        if _stop_would_help(tree) and not arguments.stop:
             lines += terminal.paragraph(f"`crewctl done --stop {quoted(tree['path'])}` ends its processes", "  ", 4)
     terminal.report(arguments, result, *lines)
     return 1 if result["kept"] else 0
+
+
+def _stop_would_help(tree: Retired) -> bool:
+    """It does not end an agent's session, nor anything while another guard holds."""
+    return all(reason["code"] == "in_use" and "using it" in reason["detail"] for reason in tree["gc"]["reasons"])
 
 
 def _stopped(tree: Retired) -> list[str]:
