@@ -199,7 +199,7 @@ def test_the_operator_can_grant_more(lab, runner):
 
 def test_the_network_can_be_turned_off(lab, runner, listen):
     command = trials({"tcp": connects(listen(("127.0.0.1", 0), socket.AF_INET), "AF_INET"), "python": python("0")})
-    start(lab, runner, command)
+    start(lab, runner, command, "sandbox.network = true")
     assert passed(ready(lab)) == {"tcp", "python"}
     switch(lab, runner, command, "sandbox.network = false")
     assert passed(ready(lab, "offline")) == {"python"}
@@ -214,7 +214,7 @@ def test_crewd_and_the_bus_are_out_of_reach(lab, runner, listen):
     command = trials(commands | {"pipes": python("socket.socketpair()")})
     start(lab, runner, command)
     assert passed(ready(lab)) == {"pipes"}
-    switch(lab, runner, command, 'sandbox.read = ["/"]')
+    switch(lab, runner, command, 'sandbox.read = ["/"]', "sandbox.network = true")
     assert passed(ready(lab, "granted")) == {"pipes"}
     switch(lab, "none", command)
     assert passed(ready(lab, "control")) == {*commands, "pipes"}

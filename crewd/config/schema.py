@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from crewd.config.runner_names import RunnerName
+from crewd.fence import hosts
 from crewd.tools import root
 
 Names = tuple[str, ...]
@@ -44,6 +45,10 @@ class Sandbox(Struct, frozen=True):
     network: bool | Literal["registries"] = "registries"
     hosts: Names = ()
     name: str = "groundcrew-claude"
+
+    def __post_init__(self) -> None:
+        for host in self.hosts:
+            hosts.parse(host)
 
 
 class Gc(Struct, frozen=True):

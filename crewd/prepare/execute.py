@@ -13,7 +13,7 @@ from crewd.messages.errors import UsageError
 from crewd.model import Repo
 from crewd.prepare.plan import Step
 from crewd.runners import choice, denials, run
-from crewd.runners.request import Request
+from crewd.runners.request import Request, fences
 from crewd.store.hook_log import HookLog
 
 _LOWEST_PRIORITY = 19
@@ -65,9 +65,8 @@ def run_step(site: Site, step: Step, cwd: str, env: dict[str, str]) -> Result:
     site.log.note(f"running the {step.layer} hook, runner {name}: {step.command}")
     lock_file = os.path.join(paths.make_private(paths.runtime("hooks")), env["CREWD_WORKTREE_ID"])
     with run.private_folder() as private, contextlib.ExitStack() as afterwards:
-        request = Request(
-            step.command, cwd, site.tree, site.admin, site.repo.common, env, site.settings, private, afterwards
-        )
+        places = cwd, site.tree, site.admin, site.repo.common
+        request = Request(step.command, *places, env, site.settings, fences(runner, site.settings), private, afterwards)
         launch = runner.launch(request)
         if site.is_spare:
             launch = structs.replace(launch, nice=_LOWEST_PRIORITY, linger=False)

@@ -17,6 +17,7 @@ import msgspec
 from msgspec import Struct
 
 import crewd
+from crewd.fence.hosts import Host
 from crewd.messages import text
 from crewd.messages.errors import CrewdError
 
@@ -39,6 +40,24 @@ class Confinement(Struct, frozen=True):
     network: bool = True
 
 
+class Fence(Struct, frozen=True):
+    """What `crewd.fence` needs to serve one command."""
+
+    allowed: Sequence[Host]
+    proxies: Mapping[str, str]
+    """The user's own, by the keys `http`, `https` and `no`."""
+    report: str
+    """A file that gets a line for each host that is refused."""
+    port: int = 0
+    """The proxy's, on the loopback that the command sees."""
+    direct_ports: Sequence[int] = ()
+    """Ports of that loopback which lead to an allowed host with no word to the proxy."""
+    names: Mapping[str, str] = {}
+    """The host that each address of that loopback stands for."""
+    listener: int | None = None
+    """The proxy's socket. None for a bubblewrap command, whose sockets are made inside its sandbox."""
+
+
 class Launch(Struct, frozen=True):
     argv: Sequence[str]
     env: Mapping[str, str]
@@ -53,6 +72,7 @@ class Launch(Struct, frozen=True):
     """What the caller must run afterwards, to end work that is not among this command's descendants."""
     linkable: Sequence[str] = ()
     """Folders between which it may make hard links, though it sees them as separate mounts."""
+    fence: Fence | None = None
 
 
 def program(name: str) -> str:
@@ -130,6 +150,8 @@ def supervise(
             cancel.wait(_TICK)
         if failure := interruption():
             return failure
+        if launch.fence and launch.fence.listener is not None:
+            held.append(launch.fence.listener)
         argv = [sys.executable, "-I", "-S", "-X", "utf8", "-c", _SUPERVISOR, *_PACKAGE_FOLDERS]
         child = stack.enter_context(start(argv, {}, keep_fds=held))
         assert child.stdin and child.stdout and child.stderr

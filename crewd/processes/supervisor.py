@@ -34,17 +34,30 @@ def main() -> "NoReturn":
     _signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
     for number in _signal.SIGCHLD, _signal.SIGTERM:
         _signal.signal(number, lambda *_: None)
+    helpers: list[int] = []
+    for_the_hook: list[int] = []
+    if launch["fence"]:
+        from crewd.fence import child
+
+        fence, for_the_hook = child.start(launch["fence"], launch["argv"])
+        helpers.append(fence)
     if launch["linkable"]:
         from crewd.processes import hard_links
 
         linker = hard_links.Linker(launch["linkable"])
     if (hook := os.fork()) == 0:
         _become(launch)
+    for descriptor in for_the_hook:
+        os.close(descriptor)
     if launch["linkable"]:
         linker.start()
     code = None
     while code is None and 0 not in select.select([0, woken], [], [])[0] and _signal.SIGTERM not in os.read(woken, 99):
-        code = _reap()[0].get(hook)
+        ended = _reap()[0]
+        code, helpers = ended.get(hook), [pid for pid in helpers if pid not in ended]
+    for pid in helpers:
+        os.kill(pid, _signal.SIGKILL)
+        os.waitpid(pid, 0)
     if code is None or not launch["linger"]:
         _end_tree(hook)
     if launch["mend"] and dotgit.mend(launch["mend"]):

@@ -11,7 +11,7 @@ from crewd.files import folders, paths
 from crewd.messages import text
 from crewd.processes import process
 from crewd.processes.process import SHELL, Confinement, Launch
-from crewd.runners import git_view, grants, known_paths, tool_config
+from crewd.runners import git_view, grants, known_paths, network, tool_config
 from crewd.runners.request import Request
 from crewd.system import confine
 
@@ -32,7 +32,7 @@ def obstacle() -> str | None:
         return "bubblewrap is not installed (`apt install bubblewrap`, or `dnf install bubblewrap`)"
     said = bytearray()
     argv = [program, *_ISOLATE, "--ro-bind", "/", "/", *chain(*_PRIVATE_MOUNTS), *SHELL, ":"]
-    probe = Launch(argv, {}, "/", _confinement(network=True))
+    probe = Launch(argv, {}, "/", _confinement())
     if process.supervise(probe, 20, said.extend) is None:
         return None
     if os.path.exists(_APPARMOR_SWITCH) and Path(_APPARMOR_SWITCH).read_text().strip() == "1":
@@ -41,10 +41,8 @@ def obstacle() -> str | None:
     return f"bubblewrap cannot start ({reason}); it needs unprivileged user namespaces"
 
 
-def _confinement(*, network: bool) -> Confinement | None:
+def _confinement() -> Confinement | None:
     """Abstract sockets belong to the network, so sharing it shares them: the session bus may be one."""
-    if not network:
-        return None
     if (abi := confine.abi()) >= confine.SCOPE_ABI:
         return Confinement(abi)
     return Confinement(0, unix_sockets=False) if _DESKTOP_SOCKET.search(Path("/proc/net/unix").read_bytes()) else None
@@ -101,8 +99,15 @@ def _linkable(request: Request, mounts: list[tuple[str, ...]]) -> list[str]:
 
 
 def launch(request: Request) -> Launch:
-    env, network = grants.variables(request), bool(request.settings.sandbox.network)
-    mounts = _mounts(request, grants.grants(request))
-    argv = [process.program("bwrap"), *_ISOLATE, *(["--share-net"] if network else []), *chain(*mounts)]
+    env, mounts = grants.variables(request), _mounts(request, grants.grants(request))
+    fence = None
+    if request.fenced:
+        fence, hosts_file = network.in_a_namespace(request)
+        env |= network.variables(request, fence)
+        if os.path.isfile("/etc/hosts"):
+            mounts.append(("--ro-bind", hosts_file, os.path.realpath("/etc/hosts")))
+    is_open = request.settings.sandbox.network is True
+    argv = [process.program("bwrap"), *_ISOLATE, *(["--share-net"] if is_open else []), *chain(*mounts)]
     argv += ["--chdir", request.cwd, "--", *SHELL, request.command]
-    return Launch(argv, env, "/", _confinement(network=network), linkable=_linkable(request, mounts))
+    confinement = _confinement() if is_open else None
+    return Launch(argv, env, "/", confinement, linkable=_linkable(request, mounts), fence=fence)

@@ -3,14 +3,17 @@
 No runner reports the files that it denies, so those are read from the hook's error messages and checked on the disk.
 """
 
+import contextlib
 import os
 import re
 import shlex
 from collections.abc import Iterator
 
+from crewd.fence import hosts
+from crewd.fence.hosts import Host
 from crewd.files import folders, paths
 from crewd.messages import text
-from crewd.runners import git_view, grants, known_paths, tool_config
+from crewd.runners import git_view, grants, known_paths, network, tool_config
 from crewd.runners.request import Request
 
 _MOST_NOTES = 5
@@ -23,21 +26,58 @@ _OF_A_FOLDER = re.compile(r"mkdir|create dir", re.I)
 _START = r"(?:/|\.\./|~/)"
 _PATH = re.compile(rf"""['"`\u2018]({_START}[^'"`\u2019]+)|(?<![^\s=(])({_START}[^:'"()]+)""")
 _PATH_IN_COMMAND = re.compile(rf"(?<![^\s=<\"']){_START}[^\s;&|)\"']+")
+_NO_NETWORK = re.compile(
+    r"ENOTFOUND|EAI_AGAIN|ECONNREFUSED|ENETUNREACH|connect EPERM|resolve host|translate host|name resolution|dns error|"
+    r"connection refused|network is unreachable|failed to connect|can't (reach|connect)",
+    re.I,
+)
+_HOST_IN_LINE = (
+    re.compile(r"(?:ENOTFOUND|EAI_AGAIN|resolve host(?:name)?:?|host name) \"?([\w.-]+)"),
+    re.compile(r"(?:to|at) \"?([\w.-]+)\"?(?: \(\S+\))?,? port (\d+)"),
+    re.compile(r"\b(localhost|\d+\.\d+\.\d+\.\d+|[a-z][\w-]*(?:\.[\w-]+)+)`?:`?(\d{2,5})\b(?!:\d)"),
+)
 _SHARED_FOLDERS = (".", ".local", ".local/state", "{cache}", "{config}", "{data}", "Library", "Library/Caches")
 _HOST_HOOK = "run that step in a host hook (unsandboxed_hooks)"
 
 
-def grant_command(request: Request, option: str, value: str) -> str:
-    return shlex.join(["crewctl", "add", request.settings.path, option, value])
+def _grant(request: Request, *options: str) -> str:
+    return shlex.join(["crewctl", "add", request.settings.path, *options])
 
 
 def explain(request: Request, failed_with: list[str] | None) -> list[str]:
     """`failed_with` is the last lines of a hook that failed."""
-    notes = [] if failed_with is None else _denied_files(request, failed_with)
+    notes = _denied_hosts(request, failed_with or [])
+    if failed_with is not None:
+        notes += _denied_files(request, failed_with)
     notes += list(_discarded(request))[:_MOST_NOTES]
     if git_view.set_up_missing_hooks(request):
         notes.append("this clone lacks the git hooks that the hook set up; run their installer in the main checkout")
     return notes
+
+
+def _denied_hosts(request: Request, output: list[str]) -> list[str]:
+    if request.settings.sandbox.network is False and any(map(_NO_NETWORK.search, output)):
+        return ["the sandbox has no network; to allow the registries, remove sandbox.network = false from the settings"]
+    if not request.fenced:
+        return []
+    # A client that goes round the proxy finds no route, and the fence never hears of it.
+    denied = network.refused(request) + [host for host in _unreached(output) if not network.allows(request, host)]
+    names = [*dict.fromkeys(str(host if _needs_port(host) else Host(host.name)) for host in denied)]
+    if not names:
+        return []
+    options = [word for name in names[:_MOST_NOTES] for word in ("--host", name)]
+    return [f"the sandbox refused {text.some(names, _MOST_NOTES)}; to allow that: `{_grant(request, *options)}`"]
+
+
+def _needs_port(host: Host) -> bool:
+    return host.name == hosts.LOCALHOST or host.port not in (80, 443)
+
+
+def _unreached(output: list[str]) -> Iterator[Host]:
+    for line in dict.fromkeys(line[:1000] for line in output):
+        if _NO_NETWORK.search(line) and (found := next(filter(None, (p.search(line) for p in _HOST_IN_LINE)), None)):
+            with contextlib.suppress(ValueError):
+                yield hosts.destination(":".join(found.groups()), 443)
 
 
 def _denied_files(request: Request, output: list[str]) -> list[str]:
@@ -68,7 +108,7 @@ def _explain(request: Request, granted: grants.Grants, path: str, line: str) -> 
     if f"{real}/".startswith(grants.prefixes([*granted.write, "/proc", "/dev"])):
         return None
     if real in tool_config.withheld(request, tool_config.of_git(request) + tool_config.in_place(request)):
-        return f"{path} holds a token, so the sandbox hides it; to allow it: `{grant_command(request, '--read', path)}`"
+        return f"{path} holds a token, so the sandbox hides it; to allow it: `{_grant(request, '--read', path)}`"
     if paths.within(real, request.common) or paths.within(real, request.admin):
         return f"the sandbox keeps the git directory read-only; {_HOST_HOOK}" if _DENIED.search(line) else None
     if f"{real}/".startswith(grants.prefixes(grants.secret_places())):
@@ -79,7 +119,7 @@ def _explain(request: Request, granted: grants.Grants, path: str, line: str) -> 
     if not writing and not readable and os.access(real, os.R_OK):
         if any(paths.within(place, real) for place in (paths.home(), request.tree)):
             return None  # a tool's search of the parent folders; granting one would show far too much
-        return f"the sandbox hides {path}; to allow it: `{grant_command(request, '--read', path)}`"
+        return f"the sandbox hides {path}; to allow it: `{_grant(request, '--read', path)}`"
     if (writing or _DENIED.search(line)) and (advice := _to_write(request, path, bool(_OF_A_FOLDER.search(line)))):
         return f"the sandbox does not let the hook write {path}; to allow it: {advice}"
     return None
@@ -94,11 +134,11 @@ def _to_write(request: Request, path: str, is_folder: bool) -> str | None:
         return None
     too_wide = existing in map(known_paths.at_home, _SHARED_FOLDERS) or paths.within(request.tree, existing)
     if not too_wide and existing != "/tmp":
-        return f"`{grant_command(request, '--write', existing)}`"
+        return f"`{_grant(request, '--write', existing)}`"
     if missing == existing:
         return None
     make = "mkdir" if is_folder or missing != path else "touch"
-    return f"`{make} {shlex.quote(missing)} && {grant_command(request, '--write', missing)}`"
+    return f"`{make} {shlex.quote(missing)} && {_grant(request, '--write', missing)}`"
 
 
 def _discarded(request: Request) -> Iterator[str]:

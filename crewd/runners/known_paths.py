@@ -1,6 +1,7 @@
 """Where toolchains, package caches and credentials live. Relative paths are under the home directory."""
 
 import os
+import re
 import sys
 
 from crewd.files import paths
@@ -25,6 +26,7 @@ CERTIFICATE_VARIABLES = (
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT"),
     *("GIT_SSL_CAINFO", "NIX_SSL_CERT_FILE", "CARGO_HTTP_CAINFO"),
 )
+REGISTRY_VARIABLE = re.compile(r"REGISTRY|INDEX|MIRROR|GOPROXY|FIND_LINKS|DOWNLOAD_|BINARY_(HOST|SITE)|DIST_?URL", re.I)
 CACHE_VARIABLES = (
     *("npm_config_cache", "NPM_CONFIG_CACHE", "UV_CACHE_DIR", "PIP_CACHE_DIR", "YARN_CACHE_FOLDER", "COREPACK_HOME"),
     *("GOMODCACHE", "GOCACHE"),
@@ -79,6 +81,13 @@ def at_home(place: str) -> str:
     variable, default = _BASES[first]
     base = os.environ.get(variable, "")
     return os.path.normpath(f"{base if os.path.isabs(base) else at_home(default)}/{rest}")
+
+
+def settings_file(name: str) -> str:
+    """Where a tool's settings are, given their name under `~/.config`. On macOS some tools keep them in `~/Library`."""
+    usual = at_home(f"{{config}}/{name}")
+    on_a_mac = (at_home(f"Library/{folder}/{name}") for folder in ("Preferences", "Application Support"))
+    return next(filter(os.path.exists, [usual, *on_a_mac]), usual)
 
 
 def is_system(path: str) -> bool:

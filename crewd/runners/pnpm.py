@@ -15,13 +15,14 @@ from crewd.files import paths
 from crewd.runners import known_paths, tokens
 from crewd.runners.request import Request
 
-_SETTINGS = (".npmrc", "{config}/pnpm/rc", "{config}/pnpm/config.yaml")
+_SETTINGS = ("pnpm/rc", "pnpm/config.yaml")
 _STORE = re.compile(r"""^(?:store-dir\s*=|storeDir:)\s*["']?([^"'\r\n]+)""", re.M)
 
 
 def _configured() -> dict[str, str]:
     """The store that each settings file names."""
-    found = {name: _STORE.search(tokens.read(known_paths.at_home(name))) for name in _SETTINGS}
+    files = {".npmrc": known_paths.at_home(".npmrc")} | {name: known_paths.settings_file(name) for name in _SETTINGS}
+    found = {name: _STORE.search(tokens.read(file)) for name, file in files.items()}
     return {name: os.path.expanduser(match[1].strip()) for name, match in found.items() if match}
 
 
@@ -53,4 +54,4 @@ def settings_for(store: str) -> dict[str, str]:
     """A line for each settings file that lacks one. pnpm 11 changed the file and its format."""
     lines = {"pnpm/rc": f"store-dir={store}\n", "pnpm/config.yaml": f"storeDir: {json.dumps(store)}\n"}
     configured = _configured()
-    return {name: line for name, line in lines.items() if f"{{config}}/{name}" not in configured}
+    return {name: line for name, line in lines.items() if name not in configured}

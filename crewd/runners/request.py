@@ -20,6 +20,8 @@ class Request(Struct, frozen=True):
     common: str
     env: Mapping[str, str]
     settings: RepoSettings
+    fenced: bool
+    """Whether the command may reach only the listed hosts. Set only for a runner that can see to that."""
     private: str
     """A folder that lasts as long as the command. The command can reach only `scratch` in it."""
     afterwards: contextlib.ExitStack
@@ -52,3 +54,7 @@ class Runner(Protocol):
         """What this machine lacks for it, with the fix. None does not mean that it works: see `trial`."""
 
     def launch(self, request: Request) -> Launch: ...
+
+
+def fences(runner: Runner, settings: RepoSettings) -> bool:
+    return settings.sandbox.network == "registries" and runner.FILES == "grants" and not runner.LEAVES_NETWORK_OPEN

@@ -24,6 +24,10 @@ _IN_PLACE = ("{cargo}/config.toml", "{cargo}/config", ".yarnrc", ".yarnrc.yml", 
 _COMMENT = re.compile(r"^[ \t]*[#;].*\n?", re.M)
 # git gives up on an include that it may not read.
 _GIT_INCLUDE = re.compile(r"^[ \t]*\[include[^\n]*\n?(?:(?![ \t]*\[).*\n?)*", re.M | re.I)
+PROXY_SETTING = re.compile(
+    r"""^[ \t]*(?:https?|all|(?P<no>no))?[-_]?proxy[ \t]*[=: ][ \t]*["']?(?P<value>[^"'\r\n]*).*\n?""", re.M | re.I
+)
+_SYSTEM_WIDE = ("/etc/npmrc", "/etc/pip.conf", "/etc/xdg/pip/pip.conf", "/etc/uv/uv.toml", "/etc/gemrc")
 _CA_FILE = re.compile(r"""^[ \t]*(?:cafile|cert|sslCAInfo)[ \t]*=[ \t]*["']?([/~][^"'\r\n]+)""", re.M | re.I)
 
 
@@ -44,9 +48,21 @@ def in_place(request: Request) -> list[str]:
     return list(filter(os.path.isfile, files))
 
 
+def of_package_managers(request: Request) -> list[str]:
+    """The user's own files that may name a registry."""
+    names = [name for name in _IN_CONFIG_HOME if not name.startswith("git/")]
+    redirected = [_original(name) for name in _REDIRECTED if name != ".gitconfig"]
+    composer = map(known_paths.at_home, ("{config}/composer/config.json", ".composer/config.json"))
+    return [*redirected, *map(known_paths.settings_file, names), *in_place(request), *composer, *_SYSTEM_WIDE]
+
+
+def of_users_git() -> list[str]:
+    return [_original(".gitconfig"), known_paths.at_home("{config}/git/config")]
+
+
 def certificates() -> list[str]:
     """The CA files that the settings name."""
-    files = [*map(_original, _REDIRECTED), known_paths.at_home("{config}/pip/pip.conf")]
+    files = [*map(_original, _REDIRECTED), known_paths.settings_file("pip/pip.conf")]
     return [os.path.expanduser(path.strip()) for file in files for path in _CA_FILE.findall(tokens.read(file))]
 
 
@@ -63,6 +79,8 @@ def withheld(request: Request, files: list[str]) -> list[str]:
 
 def cleaned(request: Request, file: str) -> str:
     content = tokens.read(file)
+    if request.fenced:  # the fence uses the user's proxy; a tool that tried to would find no route
+        content = PROXY_SETTING.sub("", content)
     if request.operator_grants(file):
         return content
     return _GIT_INCLUDE.sub("", tokens.without_tokens(_COMMENT.sub("", content)))
@@ -79,7 +97,7 @@ def copy(request: Request, file: str, name: str, extra: str = "") -> str:
 def stage(request: Request, extras: dict[str, str]) -> dict[str, str]:
     """Copy the settings, adding `extras` to the files that it names. Returns the variables that lead to the copies."""
     for name in _IN_CONFIG_HOME:
-        file = known_paths.at_home(f"{{config}}/{name}")
+        file = known_paths.settings_file(name)
         if name in extras or os.path.exists(file):
             copy(request, file, name, extras.get(name, ""))
     env = {"XDG_CONFIG_HOME": f"{request.scratch}/config"}
