@@ -143,7 +143,7 @@ def test_a_spare_does_not_outlive_what_its_install_read(lab, need, changed):
     other = ready(lab, "first")
     lab.commit(other, {changed: "2\n"})
     stocked(lab)
-    assert "that the install reads has changed" in detail(lab, ready(lab, "changed", "first"))
+    assert "that the install reads has changed" in lab.ctl("logs", ready(lab, "changed", "first")).stdout
     assert detail(lab, ready(lab, "same")) == "from a warm spare"
 
 

@@ -186,7 +186,8 @@ class Preparation:
                 raise Unusable(f"on top of it, {result.failure}")
         except Unusable as why:
             site.log.note(f"no spare was used: {why}")
-            self._remarks.append(f"no spare was used: {why}")
+            if site.settings.prepare.warm:  # someone who did not ask for spares need not hear of them
+                self._remarks.append(f"no spare was used: {why}")
             return False
         self._remarks += [_FROM_SPARE, *result.notes]
         return True

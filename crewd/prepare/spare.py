@@ -105,13 +105,11 @@ class Checkout:
     def build(self) -> Spare:
         site, marks = self._site, self._marks
         assert self._plan.hook
-        own, also_read = "", list[str]()
+        own, also_read, reads_history = "", list[str](), False
         if self._plan.installs:
             own, also_read = self._install_dependencies()
         else:
-            self._run(self._plan.hook)
-        if b"branch" in self._git_commands:  # it fails on a per-worktree ref, and a hook may not notice
-            raise Unusable("the hook asks git for the worktree's branch", "move that part to prepare.warm_after")
+            reads_history = self._run_written(self._plan.hook)
         outputs = self._outputs()
         for output in outputs:
             os.makedirs(os.path.dirname(f"{self.folder}/outputs/{output}"), exist_ok=True)
@@ -121,7 +119,7 @@ class Checkout:
         self.watched += also_read
         folders.delete(self._scratch)
         baked = relocate.scan(f"{self.folder}/outputs", site.tree, marks)
-        if self._git_commands & _READS_HISTORY:
+        if reads_history:
             baked.commit = marks.commit
         detected = bool(self._plan.installs)
         now = time.time()
@@ -137,31 +135,38 @@ class Checkout:
         # A dependency's own script may read the project's files. Reading a file moves so old an access time.
         for path in others:
             os.utime(f"{site.tree}/{path}", ns=(_NEVER_READ, os.lstat(f"{site.tree}/{path}").st_mtime_ns))
-        self._run(Step("detected", split.dependencies))
+        self._run(Step("detected", split.dependencies), {})
         read = [path for path in others if os.lstat(f"{site.tree}/{path}").st_atime_ns != _NEVER_READ]
         git(site.admin, "checkout-index", "--force", "-z", "--stdin", tree=site.tree, stdin=lines(split.scripted, "\0"))
         read += split.local_packages
         everything = len(read) > _MOST_PATHSPECS or "." in read
         return split.own, ["."] if everything else [f":(literal){path}" for path in read]
 
-    def _run(self, hook: Step) -> None:
-        site, marks = self._site, self._marks
-        hide_secrets(site, self._env, self._copied)
+    def _run_written(self, hook: Step) -> bool:
+        """Returns whether it read the repo's history."""
         trace = Path(self._scratch, "git-trace")
         trace.touch()
+        self._run(hook, {"GIT_TRACE": str(trace)})
+        with trace.open("rb") as traced:
+            commands = {found[1] for found in map(_TRACED_GIT_COMMAND.search, traced) if found}
+        if b"branch" in commands:  # it fails on a per-worktree ref, and a hook may not notice
+            raise Unusable("the hook asks git for the worktree's branch", "move that part to prepare.warm_after")
+        return bool(commands & _READS_HISTORY)
+
+    def _run(self, hook: Step, places: dict[str, str]) -> None:
+        """`places` are variables that name what the hook may write outside the checkout."""
+        site, marks = self._site, self._marks
+        hide_secrets(site, self._env, self._copied)
         env = self._env | hook_variables(site.repo.path, site.tree, marks.branch, marks.id, marks.port)
-        env["GIT_TRACE"] = str(trace)
         if "POETRY_VIRTUALENVS_IN_PROJECT" not in env:  # so that the virtualenv is not left behind
-            env["POETRY_VIRTUALENVS_PATH"] = paths.make_private(f"{self._scratch}/virtualenvs")
-        traced = step.granting(site, write=(str(trace), *filter(None, [env.get("POETRY_VIRTUALENVS_PATH")])))
-        result = step.run(traced, hook, self._plan.cwd, env, self._selection, f"{self._scratch}/aside")
+            places = places | {"POETRY_VIRTUALENVS_PATH": paths.make_private(f"{self._scratch}/virtualenvs")}
+        granted = step.granting(site, write=tuple(places.values()))
+        result = step.run(granted, hook, self._plan.cwd, env | places, self._selection, f"{self._scratch}/aside")
         site.log.close()
         if result.failure:
             raise Unusable(result.failure, f"see `crewctl logs {site.repo.path}`")
         if folders.children(f"{self._scratch}/virtualenvs"):
             raise Unusable("Poetry is set to keep its virtualenv outside the worktree")
-        with trace.open("rb") as traced_lines:
-            self._git_commands = {found[1] for found in map(_TRACED_GIT_COMMAND.search, traced_lines) if found}
 
     def _outputs(self) -> list[str]:
         site = self._site
