@@ -32,7 +32,7 @@ def test_whatever_add_sets_it_can_unset(lab):
     assert stored(lab) == {}
 
 
-@pytest.mark.parametrize("words", ["--root ~", "--root ../..", "--root /", "--root=", "--no-host a.b"])
+@pytest.mark.parametrize("words", ["--root ~", "--root ../..", "--root /", "--root=", "--host a/b", "--no-host a.b"])
 def test_a_bad_option_changes_nothing(lab, words):
     assert lab.ctl("add", *words.split(), check=False).returncode == 2
     assert list(lab.crewd_home.iterdir()) == []

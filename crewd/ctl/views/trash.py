@@ -28,7 +28,8 @@ def _unique(entry: TrashEntry) -> list[str]:
         parts.append(text.count(entry["uncommitted"], "uncommitted file"))
     if holds and holds["unique_files"]:
         names = ", ".join(holds["unique"][:5]) + (", …" if holds["unique_files"] > 5 else "")
-        parts.append(f"{text.count(holds['unique_files'], 'file')} found nowhere else ({names})")
+        in_all = " in all" if parts else ""  # the uncommitted files are among them
+        parts.append(f"{text.count(holds['unique_files'], 'file')}{in_all} found nowhere else ({names})")
     if commits := holds["unique_commits"] if holds else entry["unique_commits"]:
         parts.append(f"{text.count(commits, 'commit')} that never landed")
     return parts
