@@ -79,3 +79,13 @@ def test_the_worktree_that_reveals_a_repo_is_prepared_without_secrets_or_trust(l
         claude_event(lab, tree := lab.create())
     assert eventually(lambda: read(tree / "hook.out")) == "[]\n"
     assert lab.json("conditional-hooks")["sources"][1]["status"] == "untrusted"
+
+
+def test_a_repo_that_has_gone_is_dropped_quietly(lab):
+    write(lab.home / ".claude.json", json.dumps({"projects": {str(lab.repo): {}}}))
+    write(lab.crewd_home / "setup.toml", f"discover = true\nrepos = [{json.dumps(str(lab.repo))}]\n")
+    lab.launch()
+    assert lab.json("status")["repos"]
+    shutil.rmtree(lab.repo)
+    assert lab.json("status", "--refresh")["warnings"] == []
+    eventually(lambda: not lab.json("status")["repos"], 10)

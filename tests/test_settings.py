@@ -103,3 +103,14 @@ def test_an_added_repos_grants_join_those_in_the_settings(lab, monkeypatch):
     write(lab.crewd_home / "repos.d/repo.toml", f'path = "{lab.repo}"\n{granted}\n')
     [repo] = load.load().settings.repos
     assert (repo.sandbox.hosts, repo.sandbox.read) == (("entry.invalid", "added.invalid"), ("/default", "/added"))
+
+
+def test_your_own_settings_can_turn_off_what_setup_turned_on(lab, monkeypatch):
+    monkeypatch.setattr(os, "environ", lab.env)
+    write(lab.crewd_home / "setup.toml", '[defaults]\nmanage = "agents"\ngc.strip_after = "7d"\n')
+    lab.configure("gc.strip_after = false")
+    settings = load.load().settings
+    assert (settings.defaults.gc.strip_after, settings.repos[0].gc.strip_after) == (7 * 86400, None)
+    lab.configure(defaults=["gc.strip_after = false", 'manage = "roots"'])
+    [repo] = load.load().settings.repos
+    assert (repo.gc.strip_after, repo.manage) == (None, "roots")

@@ -69,6 +69,16 @@ def _duration(kind: type, value: object) -> Duration:
     return Duration(text.parse_duration(value))
 
 
+def _with_off_as_none(table: Table) -> Table:
+    """TOML has no null, so `false` turns off a wait that a weaker layer has turned on."""
+    result: Table = {}
+    for key, value in table.items():
+        if key in ("defaults", "gc") and isinstance(value, dict):
+            value = _with_off_as_none(value)
+        result[key] = None if key in ("empty_after", "strip_after", "shelve_after") and value is False else value
+    return result
+
+
 def convert(table: Table, shape: type[_Shape], source: str) -> _Shape:
     known = keys(shape)
     for key, value in _leaves(table, known):
@@ -82,7 +92,7 @@ def convert(table: Table, shape: type[_Shape], source: str) -> _Shape:
         if key.endswith(("prepare_worktree", "warm_after")) and (fault := text.command_fault(str(value))):
             raise UsageError(f"{source}: {key} {fault}")
     try:
-        return msgspec.convert(table, shape, dec_hook=_duration)
+        return msgspec.convert(_with_off_as_none(table), shape, dec_hook=_duration)
     except msgspec.ValidationError as error:
         cause, _, key = str(error).partition(" - at `$.")
         key = key.rstrip("`")

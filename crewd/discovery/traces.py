@@ -15,6 +15,8 @@ _DEEPEST = 4
 """Under a central folder: a project's folder, then a branch name with up to two slashes."""
 _FOLDER_SETTLES, _FILE_SETTLES = 10, 0.1
 """A tool fills a folder some time after making it, and no event reports that. A file is written at once."""
+_CHEAP, _REST_FACTOR = 0.02, 200
+"""Claude Code keeps rewriting its list, which can be megabytes, so a costly read is followed by a rest."""
 
 _Reader = Callable[[str], tuple[Iterable[str], list[str]]]
 """From a place to the paths that it names, and the folders below it whose change could add to them."""
@@ -25,19 +27,25 @@ class Trace:
         self.place = place
         self._read = read
         self._stamps: dict[str, float | None] = {}
+        self._rests_until = 0.0
         self.again_in: float | None = 0
         """While it may still be being written: how soon to read it again."""
 
     def read_if_changed(self) -> list[str]:
         if self.again_in is None and all(_stamp(path) == stamp for path, stamp in self._stamps.items()):
             return []
-        began = time.time()
+        if (rest := self._rests_until - time.monotonic()) > 0:
+            self.again_in = rest
+            return []
+        began, spent = time.time(), time.thread_time()
         try:
             named, below = self._read(self.place)
             named = [path for path in named if os.path.isabs(path) and "\0" not in path]
         except OSError:
             named, below = [], []
         self._stamps = {path: _stamp(path) for path in (self.place, *below)}
+        if (cost := time.thread_time() - spent) > _CHEAP:
+            self._rests_until = time.monotonic() + cost * _REST_FACTOR
         age = min((abs(began - stamp) for stamp in self._stamps.values() if stamp), default=_FOLDER_SETTLES)
         settles = _FOLDER_SETTLES if os.path.isdir(self.place) else _FILE_SETTLES
         self.again_in = max(0.02, age / 2) if age < settles else None

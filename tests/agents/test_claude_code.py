@@ -39,7 +39,7 @@ def test_it_waits_for_its_worktree_which_is_collected_once_merged(lab, claude):
     assert lab.reasons(tree) == {"unmerged"}
     lab.squash("worktree-fix")
     eventually(lambda: not tree.exists())
-    assert [entry["path"] for entry in lab.trash()] == [str(tree)]
+    assert [entry["path"] for entry in eventually(lab.trash)] == [str(tree)]
 
 
 def test_an_isolated_subagent_waits_for_its_worktree(claude):

@@ -1,10 +1,11 @@
 import json
+import re
 import shutil
 
 import pytest
 
 from tests.hooking import hook, hooks
-from tests.lab import read
+from tests.lab import read, write
 
 pytestmark = pytest.mark.agents
 PI = ("pi", "--provider", "anthropic", "--model", "sonnet", "-p", "the-task")
@@ -39,3 +40,18 @@ def test_a_hook_fires_once_and_its_output_joins_the_tool_result(lab, converse):
 def test_tool_calls_carry_on_when_the_daemon_is_down(converse):
     _, second = converse(*PI, turns=turns("echo unharmed"))
     assert "unharmed" in last_result(second)
+
+
+def test_a_structured_result_survives_a_hooks_output(lab, converse):
+    """Extensions run by name, so one before crewd's gives the result, and one after it shows what is left."""
+    handlers = {
+        "a": "({ structuredContent: { answer: 42 } })",
+        "z": '({ content: [...event.content, { type: "text", text: `kept ${event.structuredContent?.answer}` }] })',
+    }
+    for name, result in handlers.items():
+        source = f'export default (pi: any) => pi.on("tool_result", (event: any) => {result});'
+        write(lab.home / f".pi/agent/extensions/{name}.ts", source)
+    hooks(lab, hook("always", "echo swept-up"))
+    lab.start()
+    _, second = converse(*PI, turns=turns("true"))
+    assert re.search("swept-up.*kept 42", last_result(second))
