@@ -4,7 +4,7 @@ import operator
 import os
 from argparse import Namespace
 
-from crewd.config import roots
+from crewd.config import roots, tables
 from crewd.config.schema import Defaults, RepoSettings
 from crewd.config.tables import Table
 from crewd.messages.errors import UsageError
@@ -42,6 +42,7 @@ def apply(arguments: Namespace, table: Table, repo: str, defaults: Defaults) -> 
             items = left
         items = list(dict.fromkeys([*items, *more]))
         _put(table, key, None if items == inherited else items)
+    tables.convert(table, RepoSettings, "the options")
 
 
 def overruled(arguments: Namespace, settings: RepoSettings) -> list[str]:
