@@ -63,6 +63,9 @@ def _check(arguments: Namespace, repo: str) -> None:
     for option in _LISTS:
         if not all(item.strip() for item in getattr(arguments, option)):
             raise UsageError(f"--{option} is empty", f"to clear them all, use `--unset {option}`")
+    for value in [arguments.prepare or "", *(item for option in _LISTS for item in getattr(arguments, option))]:
+        if any("\udc80" <= character <= "\udcff" for character in value):
+            raise UsageError(f"the settings cannot hold {value}, which is not UTF-8")
     for written in arguments.root:
         roots.refuse_home(written, repo)
 
