@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 import time
 
 from msgspec import Struct
@@ -14,6 +15,8 @@ _FORGET_AFTER = 1800
 """How often every trace is read afresh: a folder that an agent once opened may have become a repo since."""
 _JUST_BEFORE = 60
 """A tool may list a project a little after it has made the first worktree there."""
+_POLL_ON_MACOS = 5
+"""There, a watch on the home directory costs time for every change anywhere below it."""
 
 
 class Discovered(Struct, frozen=True):
@@ -53,6 +56,8 @@ class Finder:
                 remembered.write(sorted(self._repos))
                 self._saved = sorted(self._repos)
         waits = [trace.again_in for trace in self._traces if trace.again_in is not None]
+        if sys.platform == "darwin":
+            return Discovered(dict(self._repos), [], min([*waits, _POLL_ON_MACOS]))
         return Discovered(dict(self._repos), [trace.place for trace in self._traces], min(waits, default=None))
 
     def _follow(self, path: str) -> bool:

@@ -80,7 +80,7 @@ def _totals(plan: Plan) -> list[str]:
     going = [tree for tree in trees if tree.action in ("collect", "shelve")]
     sentences = []
     if plan.repos:
-        sentences.append(f"{text.count(len(plan.repos), 'repo')}, with {_total(trees)}.")
+        sentences.append(f"{text.count(len(plan.repos), 'repo')}, with {_total(trees) if trees else 'no worktree'}.")
         undoable = f"{_total(going)} would go into the trash, from where `crewctl restore` brings one back."
         sentences.append(undoable if going else "Nothing would be collected now.")
     if any(tree.collected_if_merged for tree in trees):

@@ -24,6 +24,8 @@ from crewd.store.records import TO_PREPARE
 from crewd.tools import codex
 from crewd.wire import replies
 
+_LOOK_FOR_CODEX_EVERY = 300
+
 
 def need(controller: Controller, tree: Tree, *, by_agent: bool) -> None:
     """Have its dependencies there and current, unless that would mean installing under an agent."""
@@ -59,8 +61,10 @@ class Agents:
         self._resumes.add("resumes")
 
     def _restore_for_codex(self, key: str) -> None:
-        with contextlib.suppress(OSError):
-            self._registry.shared.watchers.watch(key, [codex.lock_folder()], lambda: self._resumes.add(key))
+        self._resumes.add(key, _LOOK_FOR_CODEX_EVERY)
+        with contextlib.suppress(OSError):  # an absent folder would be watched through the whole home directory
+            watched = filter(os.path.isdir, [codex.lock_folder()])
+            self._registry.shared.watchers.watch(key, watched, lambda: self._resumes.add(key))
         for folder in codex.missing_folders():
             self._restore(folder)
 
@@ -83,6 +87,7 @@ class Agents:
 
         With `prompt`, the session may have been here before. It is then at work, and hears only what is new.
         """
+        self._resumes.add("resumes")  # this may be Codex's first session
         restored = self._restore(paths.real(cwd))
         controller, tree = self._registry.lookup(cwd, discover=True)
         if not (controller and tree and tree.record.managed):
