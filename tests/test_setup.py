@@ -8,19 +8,22 @@ import shutil
 import pytest
 
 from crewd.ctl.install.agents import AGENTS
-from tests.lab import BIN, contents, eventually, read, write
+from tests.lab import contents, eventually, read, write
 
 NO_WINDOW = '# mine\n[defaults]\nrunner = "none"\ngc.activity_window = "0s"\n'
 
 
 @pytest.fixture(autouse=True)
 def no_agent_on_path(lab):
-    folders = [folder for folder in lab.env["PATH"].split(":") if not any(shutil.which(a, path=folder) for a in AGENTS)]
-    lab.env["PATH"] = ":".join([str(BIN), *folders])
-
-
-def opened_in_claude(lab, *repos):
-    write(lab.home / ".claude.json", json.dumps({"projects": {str(repo): {} for repo in repos}}))
+    """A folder that has an agent is replaced by links to its other programs."""
+    folders = lab.env["PATH"].split(":")
+    for number, folder in enumerate(folders):
+        if any(shutil.which(agent, path=folder) for agent in AGENTS):
+            (links := lab.top / f"path-{number}").mkdir()
+            for name in set(os.listdir(folder)) - set(AGENTS):
+                (links / name).symlink_to(os.path.join(folder, name))
+            folders[number] = str(links)
+    lab.env["PATH"] = ":".join(folders)
 
 
 def everything(lab):
@@ -61,7 +64,7 @@ def test_the_plan_changes_nothing_and_is_what_the_daemon_then_does(lab):
 def test_it_can_be_run_again_and_undone(lab):
     write(lab.crewd_home / "config.toml", NO_WINDOW)
     first, second = lab.repo, lab.new_repo("deep/er é")
-    opened_in_claude(lab, first, lab.home / "gone")
+    write(lab.home / ".claude.json", json.dumps({"projects": {str(first): {}, "/gone": {}}}))
     write(lab.home / ".claude/settings.json", '{"model": "opus"}\n')
     write(lab.home / ".gemini/settings.json", "{broken")
     write(lab.home / ".codex/config.toml", "")
