@@ -9,9 +9,9 @@ from crewd.runners import choice
 from tests.lab import read, write
 
 
-@pytest.fixture(name="runner", params=["bubblewrap", "landlock"])
+@pytest.fixture(name="runner", params=["seatbelt"] if sys.platform == "darwin" else ["bubblewrap", "landlock"])
 def each_runner(request, need):
-    need(sys.platform == "linux" and not choice.RUNNERS[request.param].obstacle(), request.param)
+    need(not choice.obstacle(request.param), request.param)
     return request.param
 
 

@@ -1,31 +1,48 @@
-"""Safehouse and Docker Sandboxes, through stand-ins that take the command lines their documentation gives."""
+"""The macOS runners and Docker Sandboxes, through stand-ins that take the command lines their documentation gives."""
 
 import json
-import re
 import signal
 import sys
+from pathlib import Path
 
 import pytest
 
+from crewd.runners import choice
+from crewd.system import confine
+from tests.fake_seatbelt import allows, filters, parse
 from tests.lab import eventually, is_running, read, write
-from tests.sandboxes import detail, ready, script, setting, spares, start
+from tests.mock_hosts import mock_hosts  # noqa: F401
+from tests.sandboxes import detail, passed, ready, script, setting, spares, start, trials
 
-RECORD = """
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the stand-ins confine with Landlock and bubblewrap")
+RECORD = f"""
 import argparse, json, os, subprocess, sys
+sys.path.append({str(Path(__file__).parents[1])!r})
+from tests.fake_seatbelt import enforce
 def record(**call):
     with open(os.path.dirname(sys.argv[0]) + "/calls", "a") as calls:
-        print(json.dumps(call | {"argv": sys.argv}), file=calls)
+        print(json.dumps(dict(call, argv=sys.argv)), file=calls)
 parser = argparse.ArgumentParser(allow_abbrev=False)
 """
+SANDBOX_EXEC = """
+parser.add_argument("-f", dest="file", required=True)
+parser.add_argument("command", nargs=argparse.REMAINDER)
+given = parser.parse_args()
+record(profile=(profile := open(given.file).read()), kept=[])
+assert profile.splitlines()[:2] == ["(version 1)", "(deny default)"]
+enforce(profile)
+os.execv(given.command[0], given.command)
+"""
 SAFEHOUSE = """
-for option in "--workdir", "--add-dirs", "--add-dirs-ro", "--append-profile":
+for option in "--workdir", "--append-profile":
     parser.add_argument(option)
 parser.add_argument("command", nargs="+")
 given = parser.parse_args()
-assert all(map(os.path.exists, f"{given.add_dirs}:{given.add_dirs_ro}".split(":")))
+assert given.workdir == ""
 # Like the real one, it puts the environment that it keeps on a command line.
 kept = [f"{name}={value}" for name, value in os.environ.items() if name.lower() in ("path", "home", "https_proxy")]
-record(**vars(given), profile=open(given.append_profile).read(), kept=kept)
+record(profile=(profile := open(given.append_profile).read()), kept=kept)
+enforce(profile)
 os.execv("/usr/bin/env", ["env", "-i", *kept, *given.command])
 """
 SBX = """
@@ -44,94 +61,135 @@ with socket.create_connection(("127.0.0.1", PORT)) as daemon:
     sys.exit(daemon.recv(1)[0])
 """
 SBX_DAEMON = """
-import json, socketserver, subprocess
+import json, socketserver, subprocess, sys
+enter = ["nsenter", "--preserve-credentials", "-U", "-m", "-n", "-t", sys.argv[1]] if sys.argv[1:] else []
 class Run(socketserver.StreamRequestHandler):
     def handle(self):
         command, cwd, env = json.loads(self.rfile.readline())
-        self.wfile.write(bytes([subprocess.call(command, cwd=cwd, env=env) % 256]))
+        self.wfile.write(bytes([subprocess.call([*enter, "env", "-C", cwd, *command], env=env) % 256]))
 server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), Run)
 print(server.server_address[1], flush=True)
 server.serve_forever()
 """
+PIPES = {"stdin": -1, "stdout": -1}
 SECRETS = {"NPM_TOKEN": "secret it's $1", "MY_EXTRA": "secret-extra"}
 
 
 def install(lab, name, body):
-    script(lab.top / "bin" / name, RECORD + body, "/usr/bin/env python")
+    script(lab.top / "bin" / name, RECORD + body, sys.executable)
     lab.env |= SECRETS | {"PATH": f"{lab.top}/bin:{lab.env['PATH']}", "ANTHROPIC_API_KEY": "agent-key"}
     return lambda: [json.loads(line) for line in read(lab.top / "bin/calls").splitlines()]
 
 
-@pytest.fixture
-def safehouse(lab):
-    return install(lab, "safehouse", SAFEHOUSE)
+STAND_INS = {"seatbelt": ("sandbox-exec", SANDBOX_EXEC), "safehouse": ("safehouse", SAFEHOUSE)}
 
 
-@pytest.fixture
-def sbx(lab):
-    if sys.platform != "linux":
-        pytest.skip("the inside of a sandbox is Linux")
-    with lab.spawn(sys.executable, "-c", SBX_DAEMON, stdout=-1).stdout as said:
+@pytest.fixture(params=STAND_INS)
+def mac(request, lab, need):
+    """The runner's name, and a function that gives the calls to its program."""
+    need(confine.abi() >= 4, "Landlock with rules for ports")
+    return request.param, install(lab, *STAND_INS[request.param])
+
+
+def install_sbx(lab, *container):
+    with lab.spawn(sys.executable, "-c", SBX_DAEMON, *container, stdout=-1).stdout as said:
         return install(lab, "sbx", SBX.replace("PORT", said.readline().decode().strip()))
 
 
-def allows(profile, operation, path):
-    """The verdict of the profile's last rule that names this very operation and covers `path`."""
-    verdict = None
-    for rule in profile.splitlines():
-        filters = re.findall(r'\((subpath|literal) "([^"]*)"\)', rule)
-        covered = any(path.is_relative_to(top) if kind == "subpath" else str(path) == top for kind, top in filters)
-        if covered and operation in rule.split():
-            verdict = rule.startswith("(allow")
-    return verdict
+@pytest.fixture
+def sbx(lab, need):
+    """Its container mounts the system and the repo, and shares the process ids so that tests can follow them."""
+    need(not choice.obstacle("bubblewrap"), "bubblewrap")
+    system = [word for name in ("/usr", "/bin", "/lib", "/lib64") for word in ("--ro-bind-try", name, name)]
+    mounts = *system, "--dev", "/dev", "--bind", "/proc", "/proc", "--bind", lab.repo, lab.repo
+    isolated = "--unshare-user", "--uid", "0", "--gid", "0", "--unshare-net"
+    box = lab.spawn("bwrap", *isolated, *mounts, "sh", "-c", "echo $$; exec cat", **PIPES)
+    with box.stdin, box.stdout:
+        yield install_sbx(lab, box.stdout.readline().decode().strip())
 
 
-def test_safehouse_runs_the_hook_with_no_value_on_a_command_line(lab, safehouse):
+def test_a_mac_runner_puts_no_value_on_a_command_line(lab, mac):
+    runner, calls = mac
     lab.publish({"api/file": "x\n"})
-    lab.env["HTTPS_PROXY"] = "http://me:secret-proxy@proxy.invalid"
-    start(lab, "safehouse", "env >env.out", 'workdir = "api"', 'prepare.env = ["MY_*"]')
+    start(lab, runner, "env >env.out", 'workdir = "api"', 'prepare.env = ["MY_*"]')
     seen = read(ready(lab) / "api/env.out")
-    assert all(f"{name}={lab.env[name]}\n" in seen for name in (*SECRETS, "HTTPS_PROXY"))
+    assert all(f"{name}={value}\n" in seen for name, value in SECRETS.items())
     assert "CREWD_BRANCH=w\n" in seen and "agent-key" not in seen
-    (call,) = safehouse()
-    assert "secret" not in " ".join(call["argv"] + call["kept"]).replace(str(lab.top), "")
+    assert not any(value in " ".join(calls()[-1]["argv"] + calls()[-1]["kept"]) for value in SECRETS.values())
 
 
-def test_safehouse_is_narrowed_to_what_a_hook_needs(lab, safehouse):
-    for name in ".nvm/node", ".ssh/config", ".cargo/credentials.toml", ".npm/entry":
+def test_a_mac_profile_holds_the_grants_and_no_more(lab, mac):
+    runner, calls = mac
+    for name in ".nvm/node", ".ssh/config", ".cargo/credentials.toml", ".npm/entry", 'a:"b\\/file':
         write(lab.home / name)
-    start(lab, "safehouse", ":")
+    write(lab.home / "Library/Preferences/pnpm/rc", "node-linker=hoisted\n")
+    xcode = write(lab.top / "Xcode-beta.app/Contents/Developer/usr/bin/git").parents[2]
+    lab.env["DEVELOPER_DIR"] = str(xcode)
+    command = "grep hoisted $XDG_CONFIG_HOME/pnpm/rc && git config core.hooksPath x && echo $TMPDIR >tmp.out"
+    start(lab, runner, command, setting("sandbox.read", [lab.home / 'a:"b\\']))
     tree, home, git = ready(lab), lab.home, lab.repo / ".git"
-    (call,) = safehouse()
-    assert call["workdir"] == "" and str(tree) in call["add_dirs"].split(":")
-    writable = [tree / "file", home / ".npm/entry"]
-    readable = [tree / ".git", git / "config", git / "hooks/pre-push", home / ".nvm/node"]
+    profile, tmp = calls()[-1]["profile"], Path(read(tree / "tmp.out").strip())
+    writable = [tree / "file", home / ".npm/entry", tmp, home / "Library/Caches/deno", home / "Library/Caches/electron"]
+    readable = [tree / ".git", git / "config", git / "hooks/pre-push", home / ".nvm/node", home / 'a:"b\\/file']
+    readable += [xcode.parent / "Frameworks", Path("/Library/Developer/CommandLineTools/usr/bin/clang++")]
     hidden = [home / ".ssh/config", home / ".cargo/credentials.toml", home / ".npmrc", home / ".config/gh/hosts.yml"]
-    hidden += [lab.repo / ".env", tree.parent / "other/.env", lab.crewd_home / "secrets.env"]
+    hidden += [lab.repo / ".env", tree.parent / "other/.env", lab.crewd_home / "secrets.env", Path("/tmp/other")]
+    hidden += [Path("/private/var/folders/ab/cd/T/other"), tmp.parents[1] / "crewd.sb"]
     for group, expected in (writable, [True, True]), (readable, [True, False]), (hidden, [False, False]):
         for path in group:
-            assert [allows(call["profile"], op, path) for op in ("file-read-data", "file-write*")] == expected, path
-    assert "network" not in call["profile"]
+            assert [allows(profile, op, path) for op in ("file-read-data", "file-write*")] == expected, path
+    assert ["local", "unix-socket", ["subpath", str(tmp.parent)]] in filters(parse(profile), "allow", "network-bind")
 
 
-def test_safehouse_turns_the_network_off_and_passes_failure_on(lab, safehouse):
-    start(lab, "safehouse", "exit 7", "sandbox.network = false")
+@pytest.mark.parametrize(
+    ("network", "reached"), [("registries", {"listed"}), (True, {"listed", "other"}), (False, set())]
+)
+def test_a_mac_runner_limits_the_network(lab, mac, mock_host, network, reached):
+    runner, calls = mac
+    servers = {"listed": mock_host(), "other": mock_host()}
+    ask = "curl -fsm9 --noproxy '' http://{0}/ || curl -fsm9 --noproxy '*' http://{0}/".format
+    command = trials({name: ask(server.address) for name, server in servers.items()})
+    start(
+        lab, runner, command, setting("sandbox.network", network), setting("sandbox.hosts", [servers["listed"].address])
+    )
+    assert passed(ready(lab)) == reached
+    rules = parse(calls()[-1]["profile"])
+    assert ("mDNSResponder" in str(filters(rules, "allow", "network-outbound"))) == (network is True)
+    assert runner == "seatbelt" or ["remote", "ip"] in filters(rules, "deny", "network-outbound")
+
+
+@pytest.mark.parametrize(
+    ("flaw", "fault"),
+    [
+        ("profile + '(allow file-read-data (subpath \"/\"))'", "a forbidden read worked"),
+        ("profile + '(allow file-write* (subpath \"/\"))'", "a forbidden write worked"),
+        ("profile + '(allow network-outbound (remote ip))'", "a forbidden connection worked"),
+        ("profile.replace('remote tcp', 'remote udp')", "an allowed connection did not work"),
+        ("profile.replace('/tree', '/other')", "its test command exited"),
+    ],
+    ids=["read", "write", "connection", "fence", "worktree"],
+)
+def test_a_runner_that_fails_its_trial_is_not_used(lab, need, flaw, fault):
+    need(confine.abi() >= 4, "Landlock with rules for ports")
+    install(lab, "sandbox-exec", SANDBOX_EXEC.replace("enforce(profile)", f"enforce({flaw})"))
+    start(lab, "seatbelt", ": >ran.out")
     tree = lab.create()
-    assert lab.prepared(tree) == "failed" and "status 7" in detail(lab, tree)
-    assert "(deny network-outbound" in safehouse()[0]["profile"]
+    assert lab.prepared(tree) == "failed" and fault in detail(lab, tree)
+    assert not (tree / "ran.out").exists()
 
 
-def test_safehouse_refuses_a_path_that_it_would_split(lab, safehouse):
-    start(lab, "safehouse", ":", setting("sandbox.read", [write(lab.home / "a:b")]))
+def test_a_docker_sandbox_that_confines_nothing_is_not_used(lab):
+    install_sbx(lab)
+    start(lab, "sdx", ": >ran.out")
     tree = lab.create()
-    assert lab.prepared(tree) == "failed" and "without colons" in detail(lab, tree)
-    assert safehouse() == []
+    assert lab.prepared(tree) == "failed" and "a forbidden read worked" in detail(lab, tree)
+    assert not (tree / "ran.out").exists() and not list(lab.repo.glob(".crewd-trial*"))
 
 
 def test_sdx_passes_names_and_never_values(lab, sbx):
     start(lab, "sdx", "env >env.out; echo 'gitdir: /nowhere' >.git", 'prepare.env = ["MY_*"]', 'sandbox.name = "box"')
     tree = ready(lab)
-    seen, call = read(tree / "env.out"), sbx()[0]
+    seen, call = read(tree / "env.out"), sbx()[-2]
     assert all(f"{name}={value}\n" in seen for name, value in SECRETS.items())
     assert "CREWD_BRANCH=w\n" in seen and "agent-key" not in seen
     assert (call["sandbox"], call["w"]) == ("box", str(tree))
@@ -163,4 +221,3 @@ def test_sdx_says_what_it_cannot_do(lab, sbx):
     assert "does not mount" in eventually(lambda: spares(lab)["detail"])
     tree = lab.create()
     assert lab.prepared(tree) == "failed" and "cannot turn the network off" in detail(lab, tree)
-    assert sbx() == []

@@ -2,5 +2,5 @@
 
 from typing import Literal, get_args
 
-RunnerName = Literal["auto", "bubblewrap", "landlock", "safehouse", "sdx", "none"]
+RunnerName = Literal["auto", "bubblewrap", "landlock", "seatbelt", "safehouse", "sdx", "none"]
 RUNNER_NAMES: tuple[str, ...] = get_args(RunnerName)

@@ -91,7 +91,7 @@ class Proxy:
                 return
             proxy = self._proxy_for(host, "http")
             takes_urls = proxy if proxy and proxy.scheme.startswith("http") else None
-            if server and host == last_host and _can_go_on(server):
+            if server and host == last_host and _can_go_on(server) and not server.reader.at_eof():
                 server.http.start_next_cycle()
             else:
                 if server:
@@ -149,8 +149,7 @@ class Proxy:
 
 
 def _can_go_on(peer: Peer) -> bool:
-    finished = peer.http.our_state is h11.DONE and peer.http.their_state is h11.DONE
-    return finished and not peer.reader.at_eof()
+    return peer.http.our_state is h11.DONE and peer.http.their_state is h11.DONE
 
 
 def _onward(request: h11.Request, host: Host, path: bytes, proxy: SplitResult | None) -> h11.Request:

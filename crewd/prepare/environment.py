@@ -11,6 +11,7 @@ from crewd.runners import known_paths
 
 _GENERAL = (
     *("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TZ", "TMPDIR", "LANG", "LANGUAGE", "LC_*", "SDKROOT"),
+    "DEVELOPER_DIR",
     *("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "PYENV_VERSION", "UV_NATIVE_TLS", "UV_SYSTEM_CERTS"),
     *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy", "no_proxy"),
     *("COREPACK_ENABLE_*", "COREPACK_DEFAULT_TO_LATEST", "COREPACK_INTEGRITY_KEYS", "COREPACK_ENV_FILE", "GEM_PATH"),

@@ -40,7 +40,7 @@ class Result(Struct, frozen=True):
 
 
 def runner_for(step: Step, settings: RepoSettings) -> str:
-    return "none" if step.layer == "host" else choice.choose(settings.runner)
+    return "none" if step.layer == "host" else choice.choose(settings.runner, settings)
 
 
 def env_files_must_wait(step: Step, settings: RepoSettings) -> bool:

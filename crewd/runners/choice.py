@@ -1,29 +1,53 @@
 """Choosing a runner that works on this machine."""
 
 import sys
+import threading
 
+from crewd.config.schema import RepoSettings
 from crewd.messages.errors import CrewdError
-from crewd.runners import bubblewrap, host, landlock, safehouse, sdx
+from crewd.runners import bubblewrap, host, landlock, safehouse, sdx, seatbelt, trial
 from crewd.runners.request import Runner
 
 RUNNERS: dict[str, Runner] = {
     "bubblewrap": bubblewrap,
     "landlock": landlock,
+    "seatbelt": seatbelt,
     "safehouse": safehouse,
     "sdx": sdx,
     "none": host,
 }
-_AUTO = ("safehouse",) if sys.platform == "darwin" else ("bubblewrap", "landlock")
-_working: set[str] = set()
+AUTO = ("seatbelt", "safehouse") if sys.platform == "darwin" else ("bubblewrap", "landlock")
+_passed: set[tuple[str, str]] = set()
+"""Each runner that has passed its trial, with the name of the sandbox if that matters."""
+_one_trial_at_a_time = threading.Lock()
 
 
-def choose(name: str) -> str:
-    """A failed probe is repeated next time, so that a fix takes effect without a restart."""
-    candidates = _AUTO if name == "auto" else (name,)
+def obstacle(name: str, settings: RepoSettings | None = None) -> str:
+    """Why the runner cannot be used, or "". A failed trial is repeated, so that a fix needs no restart.
+
+    A runner with its own mounts can be tried only in a repo. Without `settings`, it need only be installed.
+    """
+    runner = RUNNERS[name]
+    repo = settings if runner.FILES == "own mounts" else None
+    key = name, repo.sandbox.name if repo else ""
+    if key in _passed or runner.FILES == "all":
+        return ""
+    with _one_trial_at_a_time:
+        if key in _passed:
+            return ""
+        if missing := runner.obstacle():
+            return missing
+        if (repo or runner.FILES == "grants") and (failure := trial.failure(runner, repo)):
+            return f"{name} failed its trial: {failure}"
+        _passed.add(key)
+    return ""
+
+
+def choose(name: str, settings: RepoSettings | None = None) -> str:
+    candidates = AUTO if name == "auto" else (name,)
     obstacles = []
-    for candidate in sorted(candidates, key=lambda candidate: candidate not in _working):
-        if candidate in _working or not (obstacle := RUNNERS[candidate].obstacle()):
-            _working.add(candidate)
+    for candidate in sorted(candidates, key=lambda candidate: (candidate, "") not in _passed):
+        if not (found := obstacle(candidate, settings)):
             return candidate
-        obstacles.append(obstacle)
+        obstacles.append(found)
     raise CrewdError(f"no usable sandbox: {'; '.join(obstacles)}", 'or set runner = "none" to run hooks unconfined')

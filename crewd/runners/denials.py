@@ -25,6 +25,8 @@ _WRITING = re.compile(r"EROFS|read-only|\b(mkdir|create|touch|write|writing|remo
 _OF_A_FOLDER = re.compile(r"mkdir|create dir", re.I)
 _START = r"(?:/|\.\./|~/)"
 _PATH = re.compile(rf"""['"`\u2018]({_START}[^'"`\u2019]+)|(?<![^\s=(])({_START}[^:'"()]+)""")
+_SPEAKER = re.compile(r"^\S+: (?=.*: )")
+"""The program that complains, as in `/bin/sh: 1: cannot open x: No such file`."""
 _PATH_IN_COMMAND = re.compile(rf"(?<![^\s=<\"']){_START}[^\s;&|)\"']+")
 _NO_NETWORK = re.compile(
     r"ENOTFOUND|EAI_AGAIN|ECONNREFUSED|ENETUNREACH|connect EPERM|resolve host|translate host|name resolution|dns error|"
@@ -82,8 +84,9 @@ def _unreached(output: list[str]) -> Iterator[Host]:
 
 def _denied_files(request: Request, output: list[str]) -> list[str]:
     granted = grants.grants(request)
-    notes = [_explain(request, granted, path, line) for path, line in _complaints(request, output)]
-    if not any(notes):
+    complaints = list(_complaints(request, output))
+    notes = [_explain(request, granted, path, line) for path, line in complaints]
+    if not complaints:
         # A test such as `[ -e ~/file ]` fails in silence.
         command = re.sub(r"\$\{?HOME\b\}?", "~", request.command)
         named = (_resolve(request, path) for path in _PATH_IN_COMMAND.findall(command))
@@ -98,7 +101,7 @@ def _resolve(request: Request, path: str) -> str:
 def _complaints(request: Request, output: list[str]) -> Iterator[tuple[str, str]]:
     for line in dict.fromkeys(line[:1000] for line in output):
         if _DENIED.search(line) or _ABSENT.search(line):
-            for quoted, bare in _PATH.findall(line):
+            for quoted, bare in _PATH.findall(_SPEAKER.sub("", line)):
                 path = _resolve(request, quoted or bare)
                 yield path, line.replace(quoted or bare, "")
 
@@ -130,7 +133,7 @@ def _to_write(request: Request, path: str, is_folder: bool) -> str | None:
     existing, missing = path, path
     while not os.path.exists(existing):
         existing, missing = os.path.dirname(existing), existing
-    if not os.access(existing, os.W_OK):
+    if not os.access(existing, os.W_OK) or known_paths.is_system(f"{existing}/"):
         return None
     too_wide = existing in map(known_paths.at_home, _SHARED_FOLDERS) or paths.within(request.tree, existing)
     if not too_wide and existing != "/tmp":

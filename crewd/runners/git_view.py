@@ -28,7 +28,7 @@ asks_about_this_repo() {{
       case $word in
         -C|-c|--git-dir|--work-tree) is_value=1;;
         -*) ;;
-        config|rev-parse|lfs) found=1; break;;
+        config|rev-parse|lfs|submodule) found=$word; break;;
         *) break;;
       esac
     fi
@@ -37,7 +37,16 @@ asks_about_this_repo() {{
   shift $count
   [ "$found" ] && [ "$(GIT_COMMON_DIR=$view "$git" "$@" rev-parse --absolute-git-dir 2>/dev/null)" = "$admin" ]
 }}
-asks_about_this_repo "$@" && export GIT_COMMON_DIR="$view"
+if asks_about_this_repo "$@"; then
+  case "$found: $* " in
+    submodule:*" --remote "*) ;;
+    # These write each submodule's config, even when all are as they should be.
+    submodule:*" update "*|submodule:*" init "*|submodule:*" sync "*)
+      states=$("$git" -C {tree} submodule status --recursive) && ! printf %s "$states" | grep -q '^[-+U]' && exit 0;;
+    submodule:*) ;;
+    *) export GIT_COMMON_DIR="$view";;
+  esac
+fi
 exec "$git" "$@"
 """
 
@@ -70,7 +79,8 @@ def through_wrapper(request: Request) -> dict[str, str]:
     for name in shared:
         os.symlink(f"{request.common}/{name}", f"{view}/{name}")
     wrapper = Path(paths.make_private(f"{request.scratch}/bin"), "git")
-    script = _WRAPPER.format(git=shlex.quote(git), view=shlex.quote(view), admin=shlex.quote(request.admin))
+    values = {"git": git, "view": view, "admin": request.admin, "tree": request.tree}
+    script = _WRAPPER.format_map({name: shlex.quote(value) for name, value in values.items()})
     wrapper.write_bytes(os.fsencode(script))
     wrapper.chmod(0o700)
     return {"PATH": f"{wrapper.parent}:{search_path}"}

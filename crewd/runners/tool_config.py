@@ -19,6 +19,11 @@ _REDIRECTED = {
     ".pip/pip.conf": "PIP_CONFIG_FILE",
     ".bundle/config": "BUNDLE_USER_CONFIG",
 }
+_NOT_XDG_ON_A_MAC = {
+    "go/env": ("GOENV", "go/env"),
+    "pip/pip.conf": ("PIP_CONFIG_FILE", "pip/pip.conf"),
+    "pypoetry/config.toml": ("POETRY_CONFIG_DIR", "pypoetry"),
+}
 _IN_PLACE = ("{cargo}/config.toml", "{cargo}/config", ".yarnrc", ".yarnrc.yml", ".bunfig.toml", ".gemrc", ".condarc")
 # A comment may hold an old token under any name.
 _COMMENT = re.compile(r"^[ \t]*[#;].*\n?", re.M)
@@ -96,11 +101,14 @@ def copy(request: Request, file: str, name: str, extra: str = "") -> str:
 
 def stage(request: Request, extras: dict[str, str]) -> dict[str, str]:
     """Copy the settings, adding `extras` to the files that it names. Returns the variables that lead to the copies."""
+    env = {"XDG_CONFIG_HOME": f"{request.scratch}/config"}
     for name in _IN_CONFIG_HOME:
         file = known_paths.settings_file(name)
         if name in extras or os.path.exists(file):
             copy(request, file, name, extras.get(name, ""))
-    env = {"XDG_CONFIG_HOME": f"{request.scratch}/config"}
+            if name in _NOT_XDG_ON_A_MAC:
+                variable, place = _NOT_XDG_ON_A_MAC[name]
+                env[variable] = f"{request.scratch}/config/{place}"
     for name, variable in _REDIRECTED.items():
         if os.path.exists(file := _original(name)):
             env[variable] = copy(request, file, name)
