@@ -93,7 +93,7 @@ class Registry:
             before = self._discovered
             self._discovered = found = self._finder.look(*hints) if self.config.settings.discover else _NOTHING
             with contextlib.suppress(OSError):  # a tick looks too
-                self.shared.watchers.watch("discovery", found.watch, self.discover_soon)
+                self.shared.watchers.watch("discovery", found.watch, self.discover_soon, edits=True)
         if found.again_in is not None:
             self._later.add(self.discover, found.again_in)
         if found.repos.keys() != before.repos.keys() or not all(map(load.still_exists, self.config.discovered)):

@@ -6,6 +6,7 @@ import threading
 from msgspec import structs
 
 from crewd.collect import recovery
+from crewd.config import load
 from crewd.config.roots import Roots
 from crewd.daemon.jobs.context import Context
 from crewd.daemon.repo.lifecycle import reads
@@ -25,7 +26,8 @@ def run(order: Read, context: Context, cancel: threading.Event) -> Reading:
     try:
         reading, targets = _read(order, context) if snapshot.active else (Reading(Failure("it is not watched")), [])
     except (CrewdError, OSError) as error:
-        reading, targets = Reading(Failure.of(error)), [f"{path}/.git/HEAD"]
+        is_dropped_quietly = path in snapshot.config.discovered and not load.still_exists(path)
+        reading, targets = Reading(Failure("") if is_dropped_quietly else Failure.of(error)), [f"{path}/.git/HEAD"]
     try:
         context.shared.watchers.watch(path, targets, lambda: context.post(reads.read_due))
     except OSError as error:

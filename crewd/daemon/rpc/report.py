@@ -4,7 +4,6 @@ from typing import cast
 
 from crewd.collect.decide import Decision
 from crewd.conditional_hooks import sources
-from crewd.config import load
 from crewd.daemon.registry import Registry
 from crewd.daemon.repo.controller import Controller
 from crewd.daemon.repo.snapshot import Snapshot, facts_of
@@ -38,8 +37,6 @@ def status(registry: Registry, controllers: list[Controller], only: str | None =
 def warnings(registry: Registry, controllers: list[Controller]) -> list[str]:
     found = [registry.trouble, *sources.load(registry.config, None).warnings]
     for controller in controllers:
-        if controller.path in registry.config.discovered and not load.still_exists(controller.path):
-            continue  # it is about to be dropped
         found += (f"{controller.path}: {topic}: {why}" for topic, why in controller.snapshot.warnings.items())
         for failed in controller.snapshot.failed_teardowns:
             event = failed.event

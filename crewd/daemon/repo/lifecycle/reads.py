@@ -27,6 +27,10 @@ def start_jobs(turn: Turn) -> None:
     recover = "recover" in state.wanted and not turn.is_running(Act, Restore, Tidy)
     if recover:
         turn.wish("read")
+    # Each of a batch of removals calls for a read. One at the end will do, unless somebody is waiting.
+    is_awaited = "read" in state.askers or any(sweep.asker for sweep in state.sweeps_before_read)
+    if not is_awaited and sum(isinstance(order, Act) for order in state.running.values()) > 1:
+        return
     if not turn.take_wish("read"):
         return
     state.moved_paths = {order.tree.worktree.path for order in state.running.values() if isinstance(order, Act)}
