@@ -17,6 +17,7 @@ from tests.trials import LONG
 
 FAULTY = Path(__file__).with_name("faulty.py")
 HOOK = "for d in node_modules dist; do mkdir -p $d; pwd > $d/where; done"
+DIRT = "date +%N >>lines; git add lines; echo unstaged >>lines; echo plan >PLAN.md; rm deep/file"
 
 
 class Trial:
@@ -36,7 +37,7 @@ class Trial:
         with contextlib.suppress(OSError, KeyError):
             action()
 
-    def finished_worktree(self):
+    def finished_worktree(self, then=":"):
         lab, name = self.lab, next(self.names)
         assert lab.prepared(tree := lab.create(name)) == "ready"
         lab.commit(tree, {"deep/file": name})
@@ -44,17 +45,28 @@ class Trial:
         lab.git("config", f"branch.{name}.description", "kept")
         lab.squash(name)
         write(tree / "scratch/notes", name)
+        lab.sh(then, cwd=tree)
+        lab.git("gc", "-q", "--prune=now")  # each object file is a step of a removal, so their number must not grow
         lab.status(tree)
         return tree, self.state(tree)
 
     def state(self, tree):
-        about = f"git status -s; git reflog --format='%H %gs' {tree.name}; git config branch.{tree.name}.description"
+        about = f"git status -s; git diff --cached; git reflog --format='%H %gs' {tree.name}; git config branch.{tree.name}.description"
         return contents(tree), self.lab.sh(about, cwd=tree)
 
     def removal(self):
         """Each operation returns what to do, and a check on the outcome."""
         tree, before = self.finished_worktree()
         return lambda: (self.lab.gc(), self.settle()), lambda: self.whole(tree, before)
+
+    def dirty_removal(self):
+        tree, before = self.finished_worktree(DIRT)
+
+        def after_git_gc():
+            self.lab.git("gc", "-q", "--prune=now")
+            self.whole(tree, before)
+
+        return lambda: (self.lab.call("done", paths=[tree]), self.settle()), after_git_gc
 
     def settle(self):
         """Until slimming has ended, or has been reported as failed."""
@@ -121,14 +133,14 @@ class Trial:
         assert not any(lab.repo.glob(".git/worktrees/*/*"))
 
 
-OPERATIONS = ["removal", "restore", "preparation", "hand_over"]
+OPERATIONS = ["removal", "dirty_removal", "restore", "preparation", "hand_over"]
 
 
 @pytest.mark.parametrize("fault", ["kill", "fail"])
 @pytest.mark.parametrize("operation", OPERATIONS)
 def test_a_fault_at_each_step(lab, operation, fault):
     trial, struck = Trial(lab), 0
-    for step in itertools.count(1) if LONG else itertools.count(3 if fault == "kill" else 8, 11):
+    for step in itertools.count(1) if LONG else itertools.count(3 if fault == "kill" else 8, 23):
         act, check = getattr(trial, operation)()
         trial.orders.symlink_to(f"{fault} {step}")
         trial.tolerating_death(act)
@@ -140,7 +152,7 @@ def test_a_fault_at_each_step(lab, operation, fault):
         if reached and fault == "kill":
             lab.daemon.wait(30)
             trial.launch()
-        elif reached and operation in ("removal", "restore"):  # a step that cannot be undone at once waits for a start
+        elif reached and operation.endswith(("removal", "restore")):  # a step that cannot be undone at once waits for a start
             lab.stop()
             trial.launch()
         check()
