@@ -12,6 +12,7 @@ import pytest
 from tests.lab import contents, read, write
 
 SUBMODULE = "git submodule -q update --init; "
+CLONE = 'git clone -q "$HOME/../lib" scratch/x; cd scratch/x; '
 GUARDED = {
     "edit": ("echo x >>lines", "dirty"),
     "staged": ("echo x >new; git add new", "dirty"),
@@ -29,6 +30,11 @@ GUARDED = {
     "bisect": ("git bisect start", "operation"),
     "index-lock": ('touch "$(git rev-parse --git-dir)/index.lock"', "operation"),
     "nested-clone": ("git init -q scratch/x", "nested"),
+    "clone-edit": (CLONE + "echo x >>f", "nested"),
+    "clone-hidden-edit": (CLONE + "git update-index --assume-unchanged f; echo x >>f", "nested"),
+    "clone-commit": (CLONE + "git commit -q --allow-empty -m only", "nested"),
+    "clone-stash": (CLONE + "echo x >>f; git stash -q", "nested"),
+    "link-to-elsewhere": ("ln -s ../../../lib data", "dirty"),
     "nested-bare": ("git init -q --bare scratch/x.git", "nested"),
     "nested-worktree": ("git worktree add -q -b kid node_modules/kid main", "nested"),
     "submodule-edit": (SUBMODULE + "echo x >>lib/f", "dirty"),
@@ -51,6 +57,12 @@ UNGUARDED = {
     "plain": ":",
     "clean-submodule": SUBMODULE,
     "linked-dependencies": "ln -s ../../../node_modules node_modules",
+    "link-to-the-main-checkout": "mkdir -p ../../../assets; ln -s ../../../assets assets",
+    "clean-clone": CLONE
+    + 'git config filter.x.clean "touch $HOME/ran"; echo "* filter=x" >.git/info/attributes; touch f',
+    "finder": "mkdir new; touch .DS_Store new/.DS_Store",
+    "split-index": "git update-index --split-index",
+    "release-validation": ":",
     "flagged-but-unchanged": "git update-index --assume-unchanged lines",
     "dead-lock": "git worktree lock --reason \"claude agent agent-a1 (pid $(sh -c 'echo $$') start 1)\" .",
 }
@@ -63,6 +75,7 @@ def add_submodule(lab):
 
 
 def test_guards_keep_and_their_absence_collects(lab):
+    lab.sh("git init -q --bare fixture.git; touch fixture.git/objects/.keep fixture.git/refs/.keep")
     add_submodule(lab)
     trees = {name: lab.landed(name) for name in [*GUARDED, *UNGUARDED]}
     for name, tree in trees.items():
@@ -73,6 +86,8 @@ def test_guards_keep_and_their_absence_collects(lab):
     lab.start('gc.protect = ["keep/*"]')
     collected = {os.path.basename(row["path"]) for row in lab.gc(ignore_activity=True)["collected"]}
     assert collected == set(UNGUARDED)
+    assert [entry["holds"]["unique"] for entry in lab.trash()] == [[]] * len(UNGUARDED)
+    assert not (lab.home / "ran").exists()
     assert {name: contents(trees[name]) for name in GUARDED} == before
     assert {name: lab.reasons(trees[name]) for name in GUARDED} == {name: {code} for name, (_, code) in GUARDED.items()}
 

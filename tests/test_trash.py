@@ -82,7 +82,16 @@ def test_what_is_freed_at_once_at_expiry_and_never(lab):
     tree, outside = lab.landed(), write(lab.home / "outside/file")
     at_once = ["node_modules/a/b.js", ".venv/pyvenv.cfg", ".venv/bin/python", "__pycache__/x.pyc", "cache/blob"]
     at_expiry = ["dist/app.js", "debug.log", ".env"]
-    never = ["scratch/notes", ".env.local", "dist/.env.production", ".venv/mine.py", "vendor/node_modules/mine.js"]
+    never = [
+        "scratch/notes",
+        ".env.local",
+        "dist/.env.production",
+        "dist/plan.md",
+        "scratch/build/a.js",
+        "scratch/run.log",
+        ".venv/mine.py",
+        "vendor/node_modules/mine.js",
+    ]
     for name in at_once + at_expiry + never:
         write(tree / name)
     write(tree / "cache/CACHEDIR.TAG", CACHE_TAG)
@@ -117,6 +126,41 @@ def test_an_entry_expires_unless_it_pins_commits_that_never_landed(lab):
     assert len(lab.gc()["collected"]) == 2
     assert [(entry["path"], entry["holds"]["unique_commits"]) for entry in lab.trash()] == [(str(amended), 1)]
     assert lab.ctl("restore", plain, check=False).returncode == 1
+
+
+def test_what_the_preparation_left_is_nobodys_work_until_it_is_touched(lab):
+    write(lab.repo / ".env", "K=1\n")
+    hook = "echo PORT=$CREWD_PORT >>.env; echo generated >>lines; echo $PWD >.pnp.cjs"
+    lab.start(f"hooks.prepare_worktree = '{hook}'", 'gc.keep_trash = "0s"')
+    trees = {name: lab.create(name) for name in ("untouched", "env", "tracked")}
+    for name, tree in trees.items():
+        assert lab.prepared(tree) == "ready"
+        lab.sh(f"echo 1 >{name}; git add {name}; git commit -qm work", cwd=tree)
+        lab.squash(name)
+    lab.sh("echo MINE=1 >>env/.env; echo mine >>tracked/lines", cwd=lab.repo / ".claude/worktrees")
+    assert [row["branch"] for row in lab.gc()["kept"]] == ["tracked"]
+    lab.gc()
+    assert [(entry["branch"], entry["holds"]["unique"]) for entry in lab.trash()] == [("env", [".env"])]
+
+
+def test_uncommitted_work_never_expires_even_when_it_is_only_a_deletion(lab):
+    ((tree := lab.landed()) / "lines").unlink()
+    lab.start('gc.keep_trash = "0s"')
+    lab.ctl("done", tree)
+    lab.gc()
+    assert [(entry["uncommitted"], entry["expires_at"]) for entry in lab.trash()] == [(1, None)]
+    lab.ctl("restore", tree)
+    assert lab.git("status", "--porcelain", cwd=tree) == " D lines"
+
+
+def test_sizes_and_the_total_freed_leave_out_what_a_package_store_shares(lab):
+    write((tree := lab.landed()) / "node_modules/own", os.urandom(1_000_000))
+    os.link(write(lab.home / "store", os.urandom(3_000_000)), tree / "node_modules/shared")
+    lab.start()
+    assert 1_000_000 < lab.json("clean", "--dry-run")["size"] < 1_200_000
+    lab.gc()
+    lab.trash()
+    assert 1_000_000 < lab.json("status")["freed"] < 1_200_000
 
 
 def test_what_a_lossy_filter_hides_from_git_is_kept(lab):

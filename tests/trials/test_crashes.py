@@ -152,7 +152,9 @@ def test_a_fault_at_each_step(lab, operation, fault):
         if reached and fault == "kill":
             lab.daemon.wait(30)
             trial.launch()
-        elif reached and operation.endswith(("removal", "restore")):  # a step that cannot be undone at once waits for a start
+        elif reached and operation.endswith(
+            ("removal", "restore")
+        ):  # a step that cannot be undone at once waits for a start
             lab.stop()
             trial.launch()
         check()
