@@ -98,8 +98,8 @@ def test_lfs_history_outlives_git_lfs_prune(lab, need):
 HISTORIES = {
     "amended": ("echo helo >$N; git add .; git commit -qm a; echo hello >$N; git commit -qa --amend -m a", 0),
     "rebased": (
-        "for n in 1 2; do echo $n >$N; git add .; git commit -qm $n; done; echo x >$N-typo; git add .; git commit -qm 3;"
-        "git rm -q $N-typo; git commit -qm 4; GIT_SEQUENCE_EDITOR='sed -i 3,4s/pick/fixup/' git rebase -qi main",
+        "for n in 1 2; do echo $n >$N; git add .; git commit -qm $n; done; echo x >typo; git add .; git commit -qm 3;"
+        "git rm -q typo; git commit -qm 4; GIT_SEQUENCE_EDITOR='sed -i 3,4s/pick/fixup/' git rebase -qi main",
         0,
     ),
     "dropped-by-a-rebase": (
@@ -165,11 +165,22 @@ def trash_as_the_first_release_did(lab, tree, id):
     for name in lab.git("ls-files", cwd=tree).splitlines():
         (tree / name).unlink()
     manifest = {
-        **{"version": 1, "id": id, "stage": "slim", "action": "collect", "removed_at": 4e9, "path": str(tree)},
+        "version": 1,
+        "id": id,
+        "stage": "slim",
+        "action": "collect",
+        "removed_at": 4e9,
+        "path": str(tree),
         "repo": {"path": str(lab.repo), "common": f"{lab.repo}/.git"},
-        **{"worktree_id": "0132562fdb4b", "admin_name": tree.name, "tree": f"{lab.crewd_home}/state/trash/{id}"},
-        **{"head": head, "branch": {"name": tree.name, "head": head, "log": log, "config": []}, "pins": pins},
-        **{"submodules": {}, "released": "", "port": 0},
+        "worktree_id": "0132562fdb4b",
+        "admin_name": tree.name,
+        "tree": f"{lab.crewd_home}/state/trash/{id}",
+        "head": head,
+        "branch": {"name": tree.name, "head": head, "log": log, "config": []},
+        "pins": pins,
+        "submodules": {},
+        "released": "",
+        "port": 0,
         "holdings": {"size": 1, "unique": [], "unique_files": 1, "expiring_files": 0, "unique_commits": 0},
     }
     for file in f"{manifest['tree']}.json", f"{admin}.json":

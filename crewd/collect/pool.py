@@ -24,6 +24,8 @@ _ATTEMPTS = 3
 _membership = threading.Lock()
 _locks: dict[str, threading.Lock] = collections.defaultdict(threading.Lock)
 _linked_at: dict[str, float] = {}
+_chosen: dict[Repo, str] = {}
+"""Pools that no entry has joined yet, and so are not on the disk."""
 
 
 def _pointer(repo: Repo) -> str:
@@ -34,16 +36,14 @@ def _pointer(repo: Repo) -> str:
 def of(repo: Repo, storage: Callable[[], str]) -> str:
     """The folder of the repo's pool. It is chosen in `storage()` if there is none yet."""
     with _membership:
-        if not (pool := pointer(_pointer(repo))):
-            pool = f"{storage()}/pool-{secrets.token_hex(4)}"
-            documents.write_whole(_pointer(repo), os.fsencode(pool), durable=False)
-        return pool
+        return pointer(_pointer(repo)) or _chosen.setdefault(repo, f"{storage()}/pool-{secrets.token_hex(4)}")
 
 
 def join(repo: Repo, pool: str, id: str, commits: Collection[str]) -> None:
     """From now on the history of `commits` is kept for the entry `id`."""
     with _membership:
         documents.write_whole(f"{pool}/needs/{id}", lines(commits).encode(), durable=False)
+        _chosen.pop(repo, None)
         if not pointer(_pointer(repo)):
             documents.write_whole(_pointer(repo), os.fsencode(pool), durable=False)
 

@@ -51,7 +51,8 @@ class Trial:
         return tree, self.state(tree)
 
     def state(self, tree):
-        about = f"git status -s; git diff --cached; git reflog --format='%H %gs' {tree.name}; git config branch.{tree.name}.description"
+        about = f"git status -s; git diff --cached; git reflog --format='%H %gs' {tree.name}"
+        about += f"; git config branch.{tree.name}.description"
         return contents(tree), self.lab.sh(about, cwd=tree)
 
     def removal(self):
