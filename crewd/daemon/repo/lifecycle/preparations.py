@@ -28,7 +28,7 @@ def need(turn: Turn, id: str, *, by_agent: bool, reinstall: bool) -> None:
     if by_agent:
         agent_acted(turn, id)
     stripping = turn.state.trees[id].operation == "stripping" and record.phase != "held"  # maybe past its last check
-    wanted = (by_agent and record.phase == "adopted") or (reinstall and record.phase in ("ready", "adopted"))
+    wanted = (by_agent and record.phase == "adopted") or (reinstall and record.phase in ("ready", "adopted", "failed"))
     if record.managed and (record.phase == "stripped" or stripping or (wanted and not turn.world.paused)):
         turn.change_record(id, phase="queued", detail="")
     sweeps.call_off(turn, id)
