@@ -32,7 +32,7 @@ def on_a_small_disk(top):
     try:
         lab.start("gc.fetch = false")
         outcomes = set()
-        for free_pages in range(15):
+        for free_pages in range(0, 30, 2):
             tree = lab.landed(f"w{free_pages}")
             write(tree / "scratch/notes")
             lab.prepared(tree)
@@ -41,7 +41,7 @@ def on_a_small_disk(top):
             outcomes.add(bool(lab.gc(paths=[tree])["collected"]))
             lab.call("restore", path=tree)
             (lab.top / "ballast").unlink()
-            lab.gc(paths=[tree])
+            lab.call("gc", paths=[tree])  # an error, if there was no room to restore it
             if not tree.exists():
                 lab.ctl("restore", tree)
             assert (contents(tree), lab.git("status", "--porcelain", cwd=tree)) == (before, ""), free_pages
@@ -95,7 +95,7 @@ def test_state_from_a_newer_release_is_left_untouched(lab):
     lab.start()
     lab.stop()
     [file] = lab.crewd_home.glob("state/repos/*.json")
-    file.write_text(newer := json.dumps({"version": 2}))
+    file.write_text(newer := json.dumps({"version": 99}))
     lab.launch()
     lab.gc()
     assert "newer crewd" in lab.json("status")["warnings"][0]
