@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import sys
 
 import pytest
 
@@ -55,9 +56,9 @@ def test_hard_links_join_the_caches_and_the_worktree_and_nothing_else(lab, runne
     assert [file.stat().st_nlink for file in (entry, *protected)] == [3, 1, 1, 1]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only bubblewrap makes links for a hook")
+@pytest.mark.parametrize("runner", ["bubblewrap"], indirect=True)
 def test_a_wide_grant_gives_no_second_name_to_a_protected_file(lab, runner):
-    if runner != "bubblewrap":
-        pytest.skip("only bubblewrap makes links for a hook")
     start(lab, runner, trials({"git": f"ln {lab.repo}/.git/worktrees/w/HEAD head.out"}), 'sandbox.write = ["~/dev"]')
     assert passed(ready(lab)) == set()
 
@@ -115,3 +116,11 @@ def test_the_sandbox_is_blamed_only_when_it_is_to_blame_and_credentials_are_not_
     assert lab.prepared(own) == lab.prepared(prying) == "failed"
     assert "the sandbox" not in detail(lab, own)
     assert "may hold credentials" in detail(lab, prying) and "--read" not in detail(lab, prying)
+
+
+def test_the_users_pinned_pnpm_is_not_downloaded_again_nor_changed(lab, runner):
+    lab.env["PNPM_HOME"] = str(lab.home / "pnpm")
+    script(lab.home / "pnpm/.tools/pnpm/9.0.0/bin/pnpm", "true")
+    program = "$PNPM_HOME/.tools/pnpm/9.0.0/bin/pnpm"
+    start(lab, runner, trials({"run": program, "edit": f"echo >>{program}", "add": "mkdir $PNPM_HOME/.tools/pnpm/8"}))
+    assert passed(ready(lab)) == {"run", "add"}

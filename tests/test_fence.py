@@ -71,7 +71,7 @@ def test_the_users_own_proxy_is_used_and_never_hears_of_a_refused_host(lab, mock
     if place == "variable":
         lab.env |= {"http_proxy": address, "HTTPS_PROXY": address}
     else:
-        write(lab.home / ".npmrc", f"https-proxy={address}\n")
+        write(lab.home / ".npmrc", f"\ufeffhttps-proxy = {address}\r\n")
     commands = {
         "plain": f"{PROXIED} http://npm.corp.invalid/a",
         "tunnelled": f"{PROXIED} --proxytunnel http://npm.corp.invalid:443/b",

@@ -17,7 +17,6 @@ from crewd.runners.request import Request, fences
 from crewd.store.hook_log import HookLog
 
 _LOWEST_PRIORITY = 19
-leftover_scratch = run.leftover_scratch
 
 
 class Site(Struct, frozen=True):
@@ -73,7 +72,7 @@ def run_step(site: Site, step: Step, cwd: str, env: dict[str, str]) -> Result:
         failure = run.to_its_end(launch, site.settings.prepare.timeout, site.log.write, site.cancel, lock_file)
         notes = []
         if runner.FILES == "grants" and not site.cancel.is_set():
-            notes = denials.explain(request, site.log.output() if failure else None)
+            notes = denials.explain(request, site.log.output(), failed=bool(failure))
     for note in notes:
         site.log.note(note)
     return Result(failure and f"the {step.layer} hook {failure}", tuple(notes))

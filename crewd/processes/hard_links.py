@@ -1,10 +1,11 @@
 """Making hard links on behalf of a hook whose folders are separate mounts. Linux only.
 
 pnpm, uv and Bun link packages from their caches. The kernel refuses a link between two mounts, even of one disk, and
-they then copy. So a seccomp filter passes each link call to a process outside the sandbox, which makes the link if
+they then copy. So a seccomp filter passes each link call to a thread outside the sandbox, which makes the link if
 both ends are in folders that the hook may write anyway. Every other call goes back to the kernel unchanged.
 """
 
+import _signal  # type: ignore[import-not-found]  # `signal` would pull in `enum`
 import _thread
 import fcntl
 import os
@@ -55,9 +56,16 @@ class Linker:
 
     def _serve(self) -> None:
         self._may_start.acquire()
-        if (listener := self._listener) is None:
-            return
-        confine.drop_capabilities()  # this thread's alone
+        if self._listener is not None:
+            try:
+                self._answer(self._listener)
+            finally:
+                os.close(self._listener)  # the hook's calls then fail, where they would have waited for ever
+
+    def _answer(self, listener: int) -> None:
+        # Both apply to this thread alone.
+        _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals())
+        confine.drop_capabilities()
         libc.ioctl(listener, _SET_FLAGS, _WAKE_ON_THE_SAME_CPU)  # only a speed-up, from Linux 6.6
         linkat, blank = seccomp.calls()["linkat"], bytes(_CALL.size)
         while True:
@@ -67,7 +75,7 @@ class Linker:
                     arguments = [_AT_FDCWD, arguments[0], _AT_FDCWD, arguments[1], 0]
                 flags = 0 if self._link(pid, arguments) else _LET_THE_KERNEL_DO_IT
                 fcntl.ioctl(listener, _SEND, _REPLY.pack(cookie, 0, 0, flags))
-            except FileNotFoundError:  # the caller was killed meanwhile
+            except (FileNotFoundError, InterruptedError):  # the caller was killed, or this process was stopped
                 continue
 
     def _link(self, pid: int, arguments: list[int]) -> bool:

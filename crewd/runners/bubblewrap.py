@@ -74,7 +74,9 @@ def _mounts(request: Request, granted: grants.Grants) -> list[tuple[str, ...]]:
         return not path.startswith(mounted) or os.path.realpath(path) == path
 
     read = [path for path in granted.read if not f"{path}/".startswith(writable)]
-    mounts = [*_PRIVATE_MOUNTS, ("--bind", paths.make_private(request.throwaway_home), paths.home())]
+    mounts: list[tuple[str, ...]] = [*_PRIVATE_MOUNTS]
+    if not f"{paths.home()}/".startswith(mounted):
+        mounts.append(("--bind", paths.make_private(request.throwaway_home), paths.home()))
     mounts += [*map(_read_only, filter(mountable, read))]
     mounts += [("--bind-try", path, path) for path in filter(mountable, granted.write)]
     mounts += _git_mounts(request)

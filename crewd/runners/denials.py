@@ -46,24 +46,26 @@ def _grant(request: Request, *options: str) -> str:
     return shlex.join(["crewctl", "add", request.settings.path, *options])
 
 
-def explain(request: Request, failed_with: list[str] | None) -> list[str]:
-    """`failed_with` is the last lines of a hook that failed."""
-    notes = _denied_hosts(request, failed_with or [])
-    if failed_with is not None:
-        notes += _denied_files(request, failed_with)
+def explain(request: Request, output: list[str], *, failed: bool) -> list[str]:
+    """`output` is the hook's last lines."""
+    notes = _denied_hosts(request, output, failed=failed)
+    if failed:
+        notes += _denied_files(request, output)
     notes += list(_discarded(request))[:_MOST_NOTES]
     if git_view.set_up_missing_hooks(request):
         notes.append("this clone lacks the git hooks that the hook set up; run their installer in the main checkout")
     return notes
 
 
-def _denied_hosts(request: Request, output: list[str]) -> list[str]:
-    if request.settings.sandbox.network is False and any(map(_NO_NETWORK.search, output)):
+def _denied_hosts(request: Request, output: list[str], *, failed: bool) -> list[str]:
+    if failed and request.settings.sandbox.network is False and any(map(_NO_NETWORK.search, output)):
         return ["the sandbox has no network; to allow the registries, remove sandbox.network = false from the settings"]
     if not request.fenced:
         return []
     # A client that goes round the proxy finds no route, and the fence never hears of it.
-    denied = network.refused(request) + [host for host in _unreached(output) if not network.allows(request, host)]
+    # After a success, a refusal on the loopback is more likely the hook waiting for a server of its own.
+    unreached = [host for host in _unreached(output) if failed or host.name != hosts.LOCALHOST]
+    denied = network.refused(request) + network.unlisted(request, unreached)
     names = [*dict.fromkeys(str(host if _needs_port(host) else Host(host.name)) for host in denied)]
     if not names:
         return []

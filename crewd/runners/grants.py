@@ -66,6 +66,8 @@ def _caches(request: Request, pnpm_store: str) -> list[str]:
         caches += wanted if shutil.which(program, path=request.env.get("PATH")) else filter(os.path.isdir, wanted)
     if pnpm_store in caches:
         caches += pnpm.locks()
+    if os.getuid() == 0 and os.path.isdir(known_paths.ROOTS_YARN_CACHE):
+        caches.append(known_paths.ROOTS_YARN_CACHE)
     for cache in caches:
         if not os.path.isdir(cache):
             _make(cache)
@@ -104,7 +106,7 @@ def variables(request: Request) -> dict[str, str]:
         **request.env,
         **tool_config.stage(request, pnpm.settings_for(store) if os.path.isdir(store) else {}),
         "TMPDIR": paths.make_private(f"{request.scratch}/tmp"),
-        "PNPM_HOME": f"{request.scratch}/pnpm",  # where pnpm puts the version of itself that a project asks for
+        "PNPM_HOME": pnpm.private_home(request),
         "PRE_COMMIT_HOME": f"{request.scratch}/pre-commit",  # the real one holds the code of the clone's git hooks
     }
 

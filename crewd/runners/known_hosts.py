@@ -7,7 +7,7 @@ REGISTRIES = (
     *("registry.npmjs.org", "registry.npmjs.com", "registry.yarnpkg.com", "repo.yarnpkg.com", "jsr.io", "npm.jsr.io"),
     *("deno.land", "pypi.org", "pypi.python.org", "files.pythonhosted.org", "download.pytorch.org"),
     *("download-r2.pytorch.org", "pypi.nvidia.com", "conda.anaconda.org", "repo.anaconda.com"),
-    *("crates.io", "index.crates.io", "static.crates.io", "proxy.golang.org", "sum.golang.org"),
+    *("index.crates.io", "static.crates.io", "proxy.golang.org", "sum.golang.org"),
     *("rubygems.org", "index.rubygems.org", "packagist.org", "repo.packagist.org"),
     *("repo.maven.apache.org", "repo1.maven.org", "plugins.gradle.org", "plugins-artifacts.gradle.org"),
     *("maven.google.com", "api.nuget.org", "repo.hex.pm", "builds.hex.pm", "pub.dev", "cdn.cocoapods.org", "buf.build"),

@@ -42,7 +42,9 @@ CACHES = {
     "deno": ("{cache}/deno",),
     "uv": ("{cache}/uv",),
     "pip": ("{cache}/pip",),
-    "poetry": ("{cache}/pypoetry",),
+    "poetry": ("{cache}/pypoetry", "{cache}/virtualenv"),
+    "pipenv": ("{cache}/pipenv", "{cache}/virtualenv"),
+    "virtualenv": ("{cache}/virtualenv", "{data}/virtualenv"),
     "mise": ("{cache}/mise",),
     "cargo": ("{cargo}/registry", "{cargo}/git"),
     "go": ("go/pkg", "{cache}/go-build"),
@@ -52,6 +54,7 @@ CACHES = {
     "buf": ("{cache}/buf",),
 }
 """By the program that uses them. A hook cannot make these itself, so they are made when that program is on PATH."""
+ROOTS_YARN_CACHE = "/usr/local/share/.cache/yarn"
 CREDENTIALS = (
     *(".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".netrc", ".pypirc", ".git-credentials"),
     *(".claude", ".claude.json", ".codex", ".gemini", ".cursor", ".pi", ".local/share/keyrings"),

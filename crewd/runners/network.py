@@ -107,5 +107,6 @@ def refused(request: Request) -> list[Host]:
     return [hosts.parse(line) for line in tokens.read(_report(request)).split()]
 
 
-def allows(request: Request, host: Host) -> bool:
-    return hosts.allows(_fence(request).allowed, host)
+def unlisted(request: Request, wanted: list[Host]) -> list[Host]:
+    allowed = _fence(request).allowed if wanted else []
+    return [host for host in wanted if not hosts.allows(allowed, host)]

@@ -5,6 +5,7 @@ then refuses to run.
 """
 
 import contextlib
+import glob
 import json
 import os
 import re
@@ -37,6 +38,15 @@ def store(request: Request) -> str:
             if folder.stat().st_dev == device and os.access(folder, os.W_OK):
                 return str(folder / ".pnpm-store")
     return known_paths.at_home("{pnpm}/store")
+
+
+def private_home(request: Request) -> str:
+    """Where pnpm puts the version of itself that a project asks for. It starts with links to the user's own."""
+    home, real = f"{request.scratch}/pnpm", known_paths.at_home("{pnpm}")
+    for name in glob.glob(".tools/*/*", root_dir=real):
+        paths.make_private(os.path.dirname(f"{home}/{name}"))
+        os.symlink(f"{real}/{name}", f"{home}/{name}")
+    return home
 
 
 def locks() -> list[str]:

@@ -10,7 +10,7 @@ from crewd.processes import process
 from crewd.processes.process import SHELL, Launch
 from crewd.runners import seatbelt_rules
 from crewd.runners.request import Request
-from crewd.runners.seatbelt_rules import READ, RESOLVER_SERVICES, RESOLVER_SOCKET
+from crewd.runners.seatbelt_rules import READ, RESOLVER_SOCKET
 
 FILES: Final = "grants"
 LEAVES_NETWORK_OPEN = False
@@ -18,7 +18,7 @@ LEAVES_NETWORK_OPEN = False
 _TAKE_BACK = f"""(deny {READ} file-write* (subpath "/"))
 (deny network-outbound (remote ip) {RESOLVER_SOCKET})
 (deny network-bind network-inbound (local ip))
-(deny mach-lookup {RESOLVER_SERVICES})
+(deny mach-lookup (global-name-regex #"."))
 (deny lsopen)
 """
 _LOAD_VARIABLES = '. "$0" && /bin/rm "$0" && exec "$@"'

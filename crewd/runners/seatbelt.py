@@ -10,7 +10,6 @@ from crewd.runners.request import Request
 
 FILES: Final = "grants"
 LEAVES_NETWORK_OPEN = False
-# No service here starts a program or opens the keychain.
 _BASE = """(version 1)
 (deny default)
 (allow process-exec process-fork file-map-executable)
@@ -21,12 +20,6 @@ _BASE = """(version 1)
 (allow ipc-posix-shm-read-data (ipc-posix-name "apple.shm.notification_center"))
 (allow system-socket (socket-domain AF_UNIX))
 (allow system-socket (require-all (socket-domain AF_SYSTEM) (socket-protocol 2)))
-(allow mach-lookup
-  (global-name "com.apple.system.opendirectoryd.libinfo") (global-name "com.apple.system.opendirectoryd.membership")
-  (global-name "com.apple.system.notification_center") (global-name "com.apple.bsd.dirhelper")
-  (global-name "com.apple.logd") (global-name "com.apple.system.logger")
-  (global-name "com.apple.SystemConfiguration.configd") (global-name "com.apple.trustd.agent")
-  (global-name "com.apple.SystemConfiguration.DNSConfiguration"))
 """
 
 

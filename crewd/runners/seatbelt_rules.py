@@ -28,7 +28,12 @@ _XCRUN_CACHE = f'(regex #"{_USERS_TEMP}/xcrun_db$")'
 # `mktemp` and the shell's here-documents may ignore TMPDIR. Their folders cannot be listed, nor such names guessed.
 _TEMPORARY = f'(regex #"{_USERS_TEMP}/tmp\\.[A-Za-z0-9]+(/|$)") (regex #"^/private/(var/)?tmp/sh-thd[^/]*$")'
 RESOLVER_SOCKET = '(literal "/private/var/run/mDNSResponder")'
-RESOLVER_SERVICES = '(global-name "com.apple.dnssd.service")'
+# None of these starts a program, opens the keychain or looks up a name.
+_SERVICES = (
+    *("system.opendirectoryd.libinfo", "system.opendirectoryd.membership", "system.notification_center", "logd"),
+    *("system.logger", "bsd.dirhelper", "trustd.agent", "SystemConfiguration.configd"),
+    "SystemConfiguration.DNSConfiguration",
+)
 
 
 def _filter(kind: str, path: str) -> str:
@@ -39,6 +44,10 @@ def _filter(kind: str, path: str) -> str:
 def _rule(verdict: str, named: Iterable[str], kind: str = "subpath") -> str:
     filters = " ".join(dict.fromkeys(_filter(kind, path) for path in named))
     return f"({verdict} {filters})\n" if filters else ""  # with no filter, a rule covers everything
+
+
+def _service(name: str) -> str:
+    return f'(allow mach-lookup (global-name "com.apple.{name}"))'
 
 
 def _xcode(request: Request) -> list[str]:
@@ -79,7 +88,7 @@ def _network(request: Request, fence: Fence | None) -> str:
         rules += [f'(allow network-outbound (remote tcp "localhost:{p}"))' for p in (fence.port, *fence.direct_ports)]
     elif request.settings.sandbox.network is True:
         rules += ["(allow network-bind network-inbound (local ip))", "(allow network-outbound (remote ip))"]
-        rules += [f"(allow network-outbound {RESOLVER_SOCKET})", f"(allow mach-lookup {RESOLVER_SERVICES})"]
+        rules += [f"(allow network-outbound {RESOLVER_SOCKET})", _service("dnssd.service")]
     return "".join(f"{rule}\n" for rule in rules)
 
 
@@ -92,6 +101,7 @@ def prepare(request: Request, first_rules: str) -> tuple[str, dict[str, str], Fe
         env |= network.variables(request, fence)
     # Through that sysctl a process reads the environment of the user's other processes.
     rules = first_rules + '(deny sysctl-read (sysctl-name-prefix "kern.procargs"))\n'
+    rules += "".join(f"{_service(name)}\n" for name in _SERVICES)
     rules += _files(request) + _network(request, fence)
     Path(file := f"{request.private}/crewd.sb").write_bytes(os.fsencode(rules))
     return file, env, fence

@@ -21,7 +21,7 @@ _HARMLESS_LOGIN = re.compile(rf"(?:[\w.-]+:)?(?:{_REFERENCE}:?)+@|[\w.-]{{1,19}}
 def read(file: str) -> str:
     """Empty for a file that is absent or that a hook could not have used either."""
     try:
-        return os.fsdecode(documents.read_bytes(file) or b"")
+        return os.fsdecode(documents.read_bytes(file) or b"").removeprefix("\ufeff")
     except UsageError:
         return ""
 

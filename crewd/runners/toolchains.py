@@ -38,6 +38,9 @@ def _installation(bin_folder: str) -> Iterator[str]:
     # `~/.local/share` and `~/share` hold the user's data, not a toolchain's.
     if name in ("bin", "condabin", "shims") and prefix not in (known_paths.at_home(".local"), known_paths.at_home(".")):
         yield bin_folder
+        python = os.path.dirname(os.path.realpath(f"{bin_folder}/python"))
+        if os.path.isfile(f"{prefix}/pyvenv.cfg") and not os.path.isfile(f"{python}/../pyvenv.cfg"):
+            yield from _installation(python)  # a virtualenv has only a link to its Python
         if os.path.isdir(f"{prefix}/conda-meta"):
             # Conda's packages put files anywhere in it. Its settings may hold tokens, and `envs` has other projects'.
             yield from (f"{prefix}/{name}" for name in os.listdir(prefix) if name[0] != "." and name not in _NOT_CONDAS)

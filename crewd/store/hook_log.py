@@ -43,7 +43,7 @@ class HookLog:
     def __init__(self, worktree_path: str) -> None:
         self.redactor = Redactor()
         self._file = paths.hook_log(worktree_path)
-        self._written = 0
+        self._written = self._noted_at = 0
         self._tail = b""
         with contextlib.suppress(OSError):
             paths.make_private(os.path.dirname(self._file))
@@ -66,10 +66,11 @@ class HookLog:
     def note(self, message: str) -> None:
         gap = "\n" if self._written and not self._tail.endswith(b"\n") else ""
         self.write(f"{gap}crewd: {text.printable(message)}\n".encode(), last=True)
+        self._noted_at = self._written
 
     def output(self) -> list[str]:
-        """The last lines that hooks wrote, without crewd's own."""
-        return _hooks_own(self._tail)
+        """The last lines since the latest note, without crewd's own."""
+        return _hooks_own(self._tail[max(0, len(self._tail) - (self._written - self._noted_at)) :])
 
     def close(self) -> None:
         self.write(b"", last=True)
