@@ -7,7 +7,7 @@ import pytest
 
 from crewd.config.schema import RepoSettings
 from crewd.model import Repo
-from crewd.prepare import checkout, env_files, file_search, withheld
+from crewd.prepare import env_files, file_search, withheld
 from crewd.prepare.env_files import Selection
 from tests.lab import eventually, read, write
 from tests.sandboxes import detail, each_runner, ready, setting, start  # noqa: F401
@@ -30,12 +30,12 @@ def advice(lab, tree):
 # Checkouts
 
 
-def test_a_checkout_in_stages_is_prepared_after_the_last(lab):
+@pytest.mark.parametrize("first_stage", ["git checkout -q HEAD -- .gitignore", "git read-tree HEAD", "git reset -q"])
+def test_a_checkout_in_stages_is_prepared_after_the_last(lab, first_stage):
     lab.repo_hook("cp lines hook.out")
     lab.start()
     tree = lab.create("w", "--no-checkout")
-    lab.git("checkout", "-q", "HEAD", "--", ".gitignore", cwd=tree)
-    assert not checkout.is_whole(str(lab.repo / ".git/worktrees/w"))
+    lab.sh(first_stage, tree)
     assert lab.call("wait", path=tree, timeout=0.3)["result"]["state"] == "queued"
     lab.git("checkout", "-q", "HEAD", "--", ".", cwd=tree)
     assert lab.prepared(tree) == "ready" and read(tree / "hook.out")
@@ -216,6 +216,15 @@ def test_a_new_lockfile_is_shown_and_wait_installs_it(lab):
     assert preparation(lab, tree)["stale"] == ["package-lock.json"]
     assert [lab.prepared(tree), lab.prepared(tree)] == ["ready", "ready"]
     assert read(tree / "hook.out") == "1\n2\n" and preparation(lab, tree)["stale"] == []
+
+
+def test_a_new_lockfile_gives_a_failed_install_another_try(lab):
+    lab.publish({"package-lock.json": "broken\n"})
+    start(lab, "none", "echo ran >>hook.out; grep -q mended package-lock.json")
+    tree = lab.create()
+    assert [lab.prepared(tree), lab.prepared(tree)] == ["failed", "failed"]
+    lab.commit(tree, {"package-lock.json": "mended\n"})
+    assert (lab.prepared(tree), read(tree / "hook.out")) == ("ready", "ran\nran\n")
 
 
 @pytest.mark.parametrize(

@@ -4,35 +4,44 @@ import functools
 import os
 import time
 
+from crewd.git import registry
 from crewd.git.command import fields, git
 from crewd.messages.errors import GitError
+from crewd.model import Worktree
 
 _NEVER_CHECKED_OUT = ".claude/"
 """Claude's desktop app leaves this out of its last stage."""
-_SETTLED_AFTER = 10
+_MOSTLY_THERE_FOR, _PARTLY_THERE_FOR = 10, 120
+"""Seconds after which missing files are taken to be missing on purpose."""
 
 
-def is_whole(admin: str) -> bool:
-    """Some tools add a worktree empty, check out a few paths, and only then the rest."""
+def is_whole(worktree: Worktree, *, trust: bool = False) -> bool:
+    """Some tools add a worktree empty, check out a few paths, and only then the rest.
+
+    With `trust`, the user has asked for it as it is.
+    """
+    admin, tree = worktree.admin, worktree.path
     try:
-        index = os.stat(f"{admin}/index")
+        index, folder, names = os.stat(f"{admin}/index"), os.stat(tree), os.listdir(tree)
     except (FileNotFoundError, NotADirectoryError):
         return False
-    if os.path.exists(f"{admin}/index.lock"):
+    if not registry.is_checked_out(admin):
         return False
-    if os.path.exists(f"{admin}/ORIG_HEAD"):  # left by the reset that ends an ordinary `git worktree add`
+    # ORIG_HEAD is left by the reset that ends an ordinary `git worktree add`.
+    if trust or (os.path.exists(f"{admin}/ORIG_HEAD") and names != [".git"]):
         return True
     try:
-        present, missing = _count_files(admin, (index.st_ino, index.st_mtime_ns))
+        total, missing = _count_files(admin, tree, (index.st_ino, index.st_mtime_ns, folder.st_mtime_ns))
     except GitError:  # a branch with no commit yet has nothing to check out
         return True
-    # A few files that stay missing were deleted by someone, and no further stage will bring them.
-    return not missing or (missing < present and time.time() - index.st_mtime > _SETTLED_AFTER)
+    still_for = time.time() - max(index.st_mtime, folder.st_mtime)
+    patience = _MOSTLY_THERE_FOR if 2 * missing < total else _PARTLY_THERE_FOR
+    return not missing or (missing < total and still_for > patience)
 
 
 @functools.lru_cache(maxsize=64)
-def _count_files(admin: str, index_version: tuple[int, int]) -> tuple[int, int]:
-    """How many of HEAD's files the index has, and how many it lacks."""
-    deleted = git(admin, "diff-index", "--cached", "-z", "--name-only", "--no-renames", "--diff-filter=D", "HEAD", "--")
+def _count_files(admin: str, tree: str, version: tuple[int, ...]) -> tuple[int, int]:
+    """How many files HEAD has, and how many of them the index or the disk lacks."""
+    deleted = git(admin, "diff-index", "-z", "--name-only", "--no-renames", "--diff-filter=D", "HEAD", "--", tree=tree)
     missing = [path for path in fields(deleted) if not path.startswith(_NEVER_CHECKED_OUT)]
-    return git(admin, "ls-files", "-z").count("\0"), len(missing)
+    return git(admin, "ls-tree", "-rz", "--name-only", "HEAD").count("\0"), len(missing)

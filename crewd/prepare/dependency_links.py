@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from crewd.config.lockfiles import MANAGERS
 from crewd.files import documents, folders, paths
+from crewd.git import locate
 from crewd.git.status import Tracked
 from crewd.messages.errors import CrewdError
 from crewd.prepare.execute import Site
@@ -59,5 +60,5 @@ def _wait_for(site: Site, promised: list[str]) -> None:
     deadline = min(time.time(), os.stat(f"{site.admin}/index").st_mtime) + _CLAUDE_TAKES
     while time.time() < deadline and not all(os.path.lexists(f"{site.tree}/{name}") for name in promised):
         # Locking is the last thing that Claude Code does to a new worktree.
-        if os.path.exists(f"{site.admin}/locked") or site.cancel.wait(0.01):
+        if (locate.line(f"{site.admin}/locked") or "").startswith("claude ") or site.cancel.wait(0.01):
             return

@@ -1,10 +1,10 @@
 """Guessing where a repo's next worktree will appear, and which commit it will start from."""
 
-import os
 import time
 
 from msgspec import Struct
 
+from crewd.config.roots import Roots
 from crewd.config.schema import Defaults, RepoSettings
 from crewd.files import paths
 from crewd.git.base import Base
@@ -35,11 +35,12 @@ class Forecast:
         self._root = ""
 
     def root(self, order: Order) -> str:
-        roots = [os.path.realpath(root) for root in order.settings.roots()]
-        used = [(tree.born, root) for tree in order.worktrees for root in roots if paths.within(tree.path, root)]
-        if used:
-            self._root = max(used)[1]
-        return self._root if self._root in roots else roots[-1]
+        """The repo's own folder stands for a place that is under no root, such as one that a glob matches."""
+        roots, repo = Roots(order.settings).folders, order.repo.path
+        if latest := max(order.worktrees, key=lambda worktree: worktree.born, default=None):
+            self._root = max((root for root in roots if paths.within(latest.path, root)), default=repo)
+        last_written = paths.real(order.settings.roots()[-1])
+        return next(root for root in (self._root, last_written, repo) if root in (*roots, repo))
 
     def commit(self, order: Order) -> str:
         """The tip that the last worktree started from, else the newer of the local and the remote base."""

@@ -122,8 +122,7 @@ class Preparation:
             self._left_out += steps.left_out
             spared.set_aside(worktree)
             self._install(steps, tracked, hook_variables(site.repo.path, site.tree, worktree.branch, self._id, port))
-            if not self._failures:
-                staleness.stamp(site.admin, steps.workdir, tracked, index)
+            staleness.stamp(site.admin, steps.workdir, tracked, index)
             return "failed" if self._failures else "ready"
         except BaseException as error:
             self._failures.append(str(error))

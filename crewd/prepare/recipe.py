@@ -63,12 +63,13 @@ def tools(programs: list[str]) -> str:
 def inputs(site: Site, plan: Plan, tracked: list[Tracked]) -> list[str]:
     """Pathspecs for the files that the hook is known to depend on. With none, that is the whole tree."""
     listed = [f":(glob){glob}" for glob in site.settings.prepare.warm_inputs]
+    submodules = [f":(literal){file.path}" for file in tracked if file.mode == GITLINK]
     if plan.installs:
         names = {name for one in plan.installs for name in (one.manager.manifest, one.lockfile, *one.manager.inputs)}
-        submodules = [f":(literal){file.path}" for file in tracked if file.mode == GITLINK]
         return [*anywhere(sorted({*names, *_ALWAYS_INPUTS})), *submodules, *listed]
-    # Globs that match nothing would make every spare fit. What git ignores decides what a spare holds.
-    return [*listed, *anywhere([".gitignore"])] if listed and status.tracked(site.admin, site.tree, *listed) else []
+    if not listed or not status.tracked(site.admin, site.tree, *listed):
+        return []  # globs that match nothing would make every spare fit
+    return [*listed, *submodules, *anywhere([".gitignore"])]  # what git ignores decides what a spare holds
 
 
 def anywhere(names: list[str]) -> list[str]:

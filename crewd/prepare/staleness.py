@@ -15,7 +15,7 @@ from crewd.prepare import detect
 from crewd.store import versioned
 
 STAMP = "crewd-installed.json"
-"""In the admin directory. It is written as each successful install ends."""
+"""In the admin directory. It is written as each install ends, even a failed one: a new lockfile may be the fix."""
 _NAMES = lockfiles.NAMES | lockfiles.OTHER_NAMES
 _SAME_COMMAND = 2
 """Seconds by which `npm add` and the like may write the lockfile after the packages."""
@@ -49,7 +49,7 @@ def stamp(admin: str, workdir: str, tracked: list[Tracked], index: tuple[int, in
 
 
 def changed_lockfiles(worktree: Worktree) -> tuple[str, ...]:
-    """Those that are new since crewd's last successful install, unless someone has installed them since."""
+    """Those that are new since crewd's last install, unless someone has installed them since."""
     try:
         installed_at = os.stat(f"{worktree.admin}/{STAMP}").st_mtime
         changed = _changed(worktree.admin, worktree.path, installed_at, index_version(worktree.admin))

@@ -21,7 +21,7 @@ def run(order: Prepare, context: Context, cancel: threading.Event) -> Outcome | 
     """None has it tried again."""
     worktree, record, shared = order.tree.worktree, order.tree.record, context.shared
     config, settings, requested = order.snapshot.config, order.snapshot.settings, record.phase == "requested"
-    if not checkout.is_whole(worktree.admin):
+    if not checkout.is_whole(worktree, trust=requested):
         # Polled: a watch on each new admin directory would cost a thread, and report the rename late.
         cancel.wait(min(2, max(0.002, (time.time() - worktree.born) / 20)))
         return None
