@@ -67,10 +67,17 @@ def test_each_lockfile_gives_its_frozen_install(detected, names, contents, comma
     assert hook.layer == "detected" and hook.command.startswith(command)
 
 
-def test_a_monorepo_installs_its_projects_but_not_its_fixtures_or_members(detected):
+@pytest.mark.parametrize(
+    "root",
+    [
+        {"package.json": '{"workspaces": ["packages/*"]}'},
+        {"pnpm-workspace.yaml": "packages:\r\n- 'packages/**' # all\r\n"},
+        {"pnpm-workspace.yaml": "packages: [apps/*, packages/*]"},
+    ],
+)
+def test_a_monorepo_installs_its_projects_but_not_its_fixtures_or_members(detected, root):
     folders = "web", "packages/member", "tests/fixture", "examples/basic", "docs", ".github/action"
     names = " ".join(f"{folder}/{name}" for folder in folders for name in NPM.split())
-    root = {"package.json": '{"workspaces": ["packages/*"]}'}
     found = detected(f"{NPM} {names} api/pyproject.toml api/uv.lock stray/yarn.lock", root)
     assert [(one.folder, one.manager.program) for one in found.installs] == [("", "npm"), ("api", "uv"), ("web", "npm")]
 

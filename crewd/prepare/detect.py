@@ -23,7 +23,7 @@ _NOT_THE_PROJECT = re.compile(
 )
 _BESIDE_THE_PROJECT = re.compile(r"(^|/)(docs?|documentation|website|site|e2e)($|/)", re.I)
 """These count only in a repo that has nothing else to install."""
-_LISTED_IN_YAML = re.compile(r"""^\s*-\s*["']?([^"'#\s]+)""", re.M)
+_LISTED_IN_YAML = re.compile(r"""(?:\s-\s|[\[,])\s*["']?([^"'#\s,\]]+)""")
 
 
 class Install(Struct, frozen=True):
