@@ -7,11 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 from msgspec import Struct, structs
 
-from crewd.collect import inspection, presence
+from crewd.collect import inspection, presence, untouched
 from crewd.collect.decide import Facts
 from crewd.collect.guards import Guards
 from crewd.collect.inspection import Inspection
 from crewd.collect.survey import git_activity
+from crewd.collect.untouched import Surveyed
 from crewd.config.schema import RepoSettings
 from crewd.files import paths
 from crewd.git import unpushed
@@ -137,17 +138,30 @@ class Observer:
     def _read_all(self, glances: list[Facts]) -> dict[str, str]:
         """Returns why each that could not be read could not."""
         failures: dict[str, str] = {}
-        rules = self._rules() if glances else ()
+        rules, began_at = self._rules() if glances else (), time.time()
+        earlier = {facts.worktree: known for facts in glances if (known := self._reusable(facts.worktree, rules))}
+        surveyed = [
+            Surveyed(tree.path, tree.admin, known.inspection.files.caches, known.read_at)
+            for tree, known in earlier.items()
+        ]
+        unchanged = untouched.among(surveyed, WORKERS)
 
         def read(facts: Facts) -> None:
+            worktree, known = facts.worktree, earlier.get(facts.worktree)
             try:
-                self._read(facts, rules)
+                if known and worktree.path in unchanged:
+                    found, read_at = known.inspection, began_at
+                else:
+                    read_at, found = time.time(), self._inspect(worktree, known.inspection if known else None)
+                self._remembered[worktree.id] = _Remembered(
+                    found, read_at, (worktree, facts.merge, facts.activity), rules
+                )
             except (CrewdError, OSError) as error:
-                self._remembered.pop(facts.worktree.id, None)
-                failures[facts.worktree.id] = str(error)
+                self._remembered.pop(worktree.id, None)
+                failures[worktree.id] = str(error)
 
         # Threads pay only while git is being waited for; for walks alone they fight over the interpreter.
-        if sum(map(self._has_changed, glances)) > 1:
+        if len(glances) - len(earlier) > 1:
             with ThreadPoolExecutor(WORKERS) as pool:
                 list(pool.map(read, glances))
         else:
@@ -155,26 +169,26 @@ class Observer:
                 read(facts)
         return failures
 
+    def _reusable(self, worktree: Worktree, rules: tuple[int, ...]) -> _Remembered | None:
+        """The last inspection, if only a change to the worktree's own files could have outdated it."""
+        known = self._remembered.get(worktree.id)
+        if known is None or (known.rules, known.seen_as[0]) != (rules, worktree):
+            return None
+        # What keeps a nested repo can change elsewhere, by a push or a fetch.
+        return None if known.inspection.files.repos or known.inspection.admin.repos else known
+
+    def _inspect(self, worktree: Worktree, earlier: Inspection | None) -> Inspection:
+        surveys = inspection.surveys(worktree.path, worktree.admin)
+        if earlier and (earlier.files, earlier.admin) == surveys:
+            return earlier
+        return inspection.inspect(self._repo, worktree, surveys)
+
     def _rules(self) -> tuple[int, ...]:
         """Changes when what git ignores may have changed."""
         files = [f"{self._repo.common}/config", f"{self._repo.common}/info/exclude", f"{paths.home()}/.gitconfig"]
         files.append(f"{paths.xdg('XDG_CONFIG_HOME', '.config')}/git/ignore")
         stamps = (os.stat(file).st_ctime_ns for file in files if os.path.exists(file))
         return int(time.monotonic() // _TRUSTED_FOR), *stamps
-
-    def _read(self, facts: Facts, rules: tuple[int, ...]) -> None:
-        worktree, earlier = facts.worktree, self._remembered.get(facts.worktree.id)
-        files, admin = inspection.surveys(worktree.path, worktree.admin)
-        if (
-            earlier
-            and (earlier.rules, earlier.seen_as[0]) == (rules, worktree)
-            and (earlier.inspection.files, earlier.inspection.admin) == (files, admin)
-            and not (admin.repos or files.repos)  # what keeps a nested repo can change elsewhere, by a push or a fetch
-        ):
-            found = earlier.inspection
-        else:
-            found = inspection.inspect(self._repo, worktree, (files, admin))
-        self._remembered[worktree.id] = _Remembered(found, time.time(), (worktree, facts.merge, facts.activity), rules)
 
 
 def _with_files(facts: Facts, remembered: _Remembered, *, inspected: bool) -> Facts:

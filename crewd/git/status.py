@@ -6,6 +6,7 @@ import stat
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from crewd.git import index
 from crewd.git.command import fields, git
 
 _TRUST_NOTHING = (
@@ -44,6 +45,8 @@ def tracked(git_dir: str, tree: str, *pathspecs: str, env: Mapping[str, str] | N
 
 def unusual(git_dir: str, tree: str) -> list[Tracked]:
     """Submodules, and files that git has been told not to look at."""
+    if index.is_plain(git_dir):
+        return []
     return [_tracked(row[1:]) for row in _UNUSUAL.findall("\0" + git(git_dir, "ls-files", "-zsv", tree=tree))]
 
 
