@@ -1,5 +1,6 @@
 """The base is what is true now, and fetching it never nags."""
 
+import os
 import threading
 import time
 
@@ -58,6 +59,17 @@ def test_nor_does_the_remote_tracking_branch(lab, clone):
     assert clone.landed()
     clone.fetch()
     assert not clone.landed() and clone.base().tracked
+
+
+def test_a_users_fetch_from_before_the_clock_was_set_back_is_not_newer(lab, clone):
+    lab.git("fetch", "-q")
+    os.utime(lab.repo / ".git/FETCH_HEAD", (time.time() + 86400,) * 2)
+    lab.elsewhere(SQUASH)
+    clone.fetch()
+    assert clone.landed()
+    lab.elsewhere(REWIND)
+    lab.git("fetch", "-q")
+    assert not clone.landed()
 
 
 def test_a_fetch_of_another_branch_is_no_news_of_the_base(lab, clone):

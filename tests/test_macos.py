@@ -146,6 +146,7 @@ def test_paths_are_spelt_as_on_the_disk(lab, forgiving_disk):
 
     # git keeps the spelling that `git worktree add` was given.
     write(lab.repo / ".git/worktrees/w/gitdir", f"{typed}/.claude/Worktrees/w/.git\n")
+    write(tree / ".git", f"gitdir: {typed}/.git/worktrees/w\n")
     with reading(repo) as reader:
         assert [(found.path, found.fault) for found in registry.worktrees(repo, reader)] == [(str(tree), None)]
 

@@ -5,7 +5,7 @@ import time
 import pytest
 from msgspec import structs
 
-from crewd.git import base, history, locate, registry
+from crewd.git import base, content, history, locate, registry
 from crewd.git.reader import reading
 from crewd.git.verdicts import Verdicts
 
@@ -221,3 +221,19 @@ def test_too_large_a_branch_is_unknown_and_a_busy_base_is_no_obstacle(verdict, m
     assert verdict(f"w 'sub 3 A'; m '{many}; sub 20 B'; git merge -q --squash w; m 'rm 1?*'").state == "merged"
     merge = verdict(f"w '{many}'")
     assert merge.state == "unknown" and "too many" in merge.detail
+
+
+def test_many_branches_of_one_file(lab, monkeypatch):
+    monkeypatch.setattr(content, "_WORTH_AN_INDEX", 1)
+    landed = {f"b{line}": line % 3 for line in range(2, 30, 2)}
+    script = [PRELUDE]
+    for name in landed:
+        script.append(f"W=.claude/worktrees/{name}; git worktree add -q $W; w 'sub {name[1:]} {name}'")
+    for name, how in landed.items():
+        script.append([":", f"squash {name}", f"git merge -q --squash {name}; m 'echo 1 >{name}'"][how])
+    lab.sh("\n".join([*script, "git push -q origin main"]))
+    repo = locate.repo_at(str(lab.repo))
+    with reading(repo) as reader:
+        trees = registry.worktrees(repo, reader)
+        merges = Verdicts(repo).of(reader, base.find(repo, reader, ""), trees)
+    assert {tree.branch for tree in trees if merges[tree.id].state == "merged"} == set(filter(landed.get, landed))

@@ -1,10 +1,11 @@
 """Which refs count as the base. Where crewd's copy and the user's remote-tracking branch differ, the newer decides."""
 
 import re
+import time
 
 from msgspec import Struct
 
-from crewd.git import reflog, sightings
+from crewd.git import sightings
 from crewd.git.reader import Reader
 from crewd.git.sightings import Sighting
 from crewd.model import Repo
@@ -95,29 +96,27 @@ def last_sighting(repo: Repo, reader: Reader, remote: str) -> Sighting:
 
 
 def _current_tips(repo: Repo, remote: str, branch: str, tracking: str | None, seen: Sighting) -> dict[str, str]:
-    ref = f"refs/remotes/{remote}/{branch}"
-    users = {ref: tracking} if tracking else {}
+    users = {f"refs/remotes/{remote}/{branch}": tracking} if tracking else {}
     copy = seen.copies.get(branch)
     if copy is None or tracking not in (copy.tracking, copy.commit):
         return users
-    if tracking and tracking != copy.commit:
-        moved = any(line.time > seen.at for line in reflog.recent(repo.common, [ref]).get(ref, [])[:1])
-        if moved or sightings.users_last_fetch(repo, branch, tracking, seen.at):
-            return users
+    differs = tracking and tracking != copy.commit
+    if differs and sightings.users_news(repo, remote, branch, tracking or "", seen.at) - copy.postdated:
+        return users
     ours = {f"{COPIES}/{remote}/{branch}": copy.commit}
     return ours if copy.rewritten and tracking != copy.commit else users | ours
 
 
 def confirmed_since(repo: Repo, reader: Reader, base: Base, since: float) -> set[str]:
     """The tips that are local, or that a fetch by crewd or by the user has found on the remote after `since`."""
-    confirmed = set(base.local.values())
+    confirmed, now = set(base.local.values()), time.time()
     for remote, branches in base.remotes.items():
         seen = last_sighting(repo, reader, remote)
         for branch in branches:
-            if seen.at > since and (commit := base.tips.get(f"{COPIES}/{remote}/{branch}")):
+            if since < seen.at <= now and (commit := base.tips.get(f"{COPIES}/{remote}/{branch}")):
                 confirmed.add(commit)
             commit = base.tips.get(f"refs/remotes/{remote}/{branch}")
-            if commit and sightings.users_last_fetch(repo, branch, commit, since):
+            if commit and any(at <= now for at in sightings.users_fetches(repo, branch, commit, since)):
                 confirmed.add(commit)
     return confirmed
 

@@ -1,5 +1,6 @@
 """Does this version of a file already hold that change? No merge driver or attribute has a say."""
 
+import collections
 import hashlib
 import threading
 from collections.abc import Callable, Hashable
@@ -10,6 +11,7 @@ from pygit2.enums import DiffOption
 
 from crewd.git.history import LARGEST_TEXT, History, TooLargeError, Version
 from crewd.git.reader import Reader
+from crewd.messages.errors import GitError
 
 _Value = TypeVar("_Value")
 # Where repeated lines let a hunk sit in several places, these disagree; any of them is a true account.
@@ -17,6 +19,8 @@ _ALGORITHMS = (DiffOption.NORMAL, DiffOption.PATIENCE)
 _MOST_LINES = 120_000
 # Measured: what the worst diff takes for each line and each byte of a file, and what the caches take for an item.
 _LINE_BYTES, _COPIES, _ENTRY_BYTES, _HUNK_BYTES = 420, 3, 300, 100
+_SAMPLE_BYTES = 1000
+_WORTH_AN_INDEX, _MOST_INDEXED_LINES = 10, 60_000
 _one_diff_at_a_time = threading.Lock()
 
 
@@ -46,6 +50,9 @@ class Contents:
         self._texts = _Cache[bytes | None](LARGEST_TEXT, lambda text: len(text or b""))
         self._diffs = _Cache[frozenset[bytes]](4_000_000, lambda hunks: len(hunks) * _HUNK_BYTES)
         self._samples = _Cache[list[bytes] | None](1_000_000, lambda lines: sum(map(len, lines or ())))
+        self._asked = collections.Counter[str]()
+        self._lines: dict[str, set[int]] = {}
+        self._room_for_lines = _MOST_INDEXED_LINES
 
     def holds(self, old: Version, new: Version, other: Version) -> bool:
         """Whether merging the change from `old` to `new` into `other` would change nothing."""
@@ -58,12 +65,42 @@ class Contents:
             return False
         if new_id in (old_id, other_id):
             return True
-        if not all(mode.startswith("100") for mode in (old_mode, new_mode, other_mode)):
+        if not all(map(_is_file, (old, new, other))):
             return False
-        sample = self._samples.get((old_id, new_id), lambda: self._added_lines(old_id, new_id))
+        sample = self._sample(old_id, new_id)
         if sample is None or (text := self._text(other_id)) is None or not all(line in text for line in sample):
             return False
         return any(self._hunks(old_id, new_id, how) <= self._hunks(old_id, other_id, how) for how in _ALGORITHMS)
+
+    def is_news(self, path: str, old: Version, new: Version, others: Callable[[], list[Version]]) -> bool:
+        """Whether the change adds a line that none of the `others` versions of `path` has. False may mean unknown.
+
+        Once many branches have asked about a file, its versions are read once for them all.
+        """
+        self._asked[path] += 1
+        if self._asked[path] == _WORTH_AN_INDEX and (lines := self._all_lines(others())) is not None:
+            self._lines[path] = lines
+        if path not in self._lines or not (_is_file(old) and _is_file(new)):
+            return False
+        return not self._lines[path].issuperset(map(hash, self._sample(_oid(old), _oid(new)) or ()))
+
+    def _all_lines(self, versions: list[Version]) -> set[int] | None:
+        lines: set[int] = set()
+        for version in versions:
+            try:
+                text = self._text(_oid(version)) if _is_file(version) else None
+            except GitError:
+                return None
+            if text is None:  # deleted, and so perhaps renamed; or not text
+                return None
+            lines.update(hash(line[:_SAMPLE_BYTES]) for line in text.split(b"\n"))
+            if len(lines) > self._room_for_lines:
+                return None
+        self._room_for_lines -= len(lines)
+        return lines
+
+    def _sample(self, old: str, new: str) -> list[bytes] | None:
+        return self._samples.get((old, new), lambda: self._added_lines(old, new))
 
     def _text(self, oid: str) -> bytes | None:
         """None for a binary or very large file, which only its exact bytes can prove."""
@@ -85,7 +122,7 @@ class Contents:
             return None
         with _one_diff_at_a_time:
             added = set(after.split(b"\n")).difference(before.split(b"\n"))
-        return [line[:1000] for line in sorted(added, key=len)[-4:]]
+        return [line[:_SAMPLE_BYTES] for line in sorted(added, key=len)[-4:]]
 
     def _hunks(self, old: str, new: str, algorithm: DiffOption) -> frozenset[bytes]:
         def diff() -> frozenset[bytes]:
@@ -94,6 +131,14 @@ class Contents:
                 return _diff(before, after, algorithm)
 
         return self._diffs.get((old, new, algorithm), diff)
+
+
+def _is_file(version: Version) -> bool:
+    return version is not None and version.startswith("100")
+
+
+def _oid(version: Version) -> str:
+    return (version or "").partition(" ")[2]
 
 
 def _diff(before: bytes, after: bytes, algorithm: DiffOption) -> frozenset[bytes]:

@@ -134,13 +134,15 @@ class _Remote:
         return f"{COPIES}/{self._name}/{branch}"
 
     def _compare(self, branch: str, commit: str, tracking: str | None) -> Copy:
+        if tracking is None or tracking == commit:
+            return Copy(commit, tracking, rewritten=False)
         before = self.before.copies.get(branch)
         if before and (before.commit, before.tracking) == (commit, tracking):
-            return before
-        if tracking in (None, commit):
-            return Copy(commit, tracking, rewritten=False)
-        dropped = command.git(self._repo.common, "rev-list", "-1", f"{commit}..{tracking}")
-        return Copy(commit, tracking, rewritten=bool(dropped))
+            rewritten = before.rewritten
+        else:
+            rewritten = bool(command.git(self._repo.common, "rev-list", "-1", f"{commit}..{tracking}"))
+        postdated = sightings.users_news(self._repo, self._name, branch, tracking, after=time.time())
+        return Copy(commit, tracking, rewritten, frozenset(postdated))
 
     def _online(self, *args: str) -> str:
         output, errors = bytearray(), bytearray()

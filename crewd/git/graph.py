@@ -4,7 +4,7 @@ import collections
 import os
 from collections.abc import Iterable
 
-from crewd.git.history import Change, Diff, History, file_name
+from crewd.git.history import Change, Diff, History, Version, file_name
 
 _SHARED_COMMIT_BYTES = 80
 
@@ -37,6 +37,7 @@ class Graph:
         """What each base commit did to the paths that matter to some tip."""
         self.sizes: dict[int, int] = {}
         """How many paths each changed in all."""
+        self._by_paths: dict[int, list[int]] = collections.defaultdict(list)
         self._may_rename: set[int] = set()
         self._folder_moves: dict[str, dict[int, set[str]]] = {}
         self._touched: dict[str, list[int]] = collections.defaultdict(list)
@@ -90,6 +91,8 @@ class Graph:
                     names.update(map(file_name, added))
             if kept := [path for path in diff.raw if path.rpartition("/")[2] in names]:
                 self.changes[age] = self._history.keep(diff, kept)
+                if len(kept) == diff.size:
+                    self._by_paths[hash(frozenset(kept))].append(age)
                 for path in self.changes[age]:
                     self._touched[path].append(age)
 
@@ -115,6 +118,19 @@ class Graph:
 
     def touching(self, path: str, fork: str) -> list[int]:
         return self.since(fork, reversed(self._touched.get(path, ())))
+
+    def touching_only(self, paths: Iterable[str], fork: str) -> list[int]:
+        """The commits that changed these paths and no others, oldest first."""
+        wanted = frozenset(paths)
+        return [
+            age for age in self.since(fork, self._by_paths.get(hash(wanted), ())) if wanted == set(self.changes[age])
+        ]
+
+    def busyness(self, path: str) -> int:
+        return len(self._touched.get(path, ()))
+
+    def versions(self, path: str) -> list[Version]:
+        return [self.changes[age][path][1] for age in self._touched.get(path, ())]
 
     def time(self, age: int) -> int:
         return self.base[self.ids[age]].time

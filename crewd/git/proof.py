@@ -1,11 +1,12 @@
 """Proving by content that commits have landed on the base. `docs/merge-proof.md` explains the method."""
 
 import collections
+import contextlib
 import os
 import re
 from collections.abc import Iterable
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from crewd.git import witness
 from crewd.git.content import Contents
@@ -84,6 +85,8 @@ class _Branch(Struct):
     """What each of its own commits changed, oldest first."""
     watched: set[str] = set()
     witnesses: set[int] = set()
+    overlap: collections.Counter[int] = field(default_factory=collections.Counter)
+    """How many of its files each base commit touched."""
 
     def by_content(self) -> Finding:
         graph, net = self.graph, self.net
@@ -94,24 +97,23 @@ class _Branch(Struct):
                 edits.setdefault(path, []).append(new)
                 written[path] = graph.unlanded[commit].time
         self.watched.update(edits)
-        ages = {path: graph.touching(path, self.fork) for path in edits}
-        overlap = collections.Counter(age for path in net for age in ages[path])
-        fit = {age: shared / (len(net) + graph.sizes[age] - shared) for age, shared in overlap.items()}
+        squashes = graph.touching_only(net, self.fork)
         found: dict[str, list[int]] = {}
         # The least-touched paths first: they are the quickest to show that a branch has not landed.
-        for path in sorted(edits, key=lambda path: (path not in net, len(ages[path]), path)):
-            ranked = sorted(ages[path], key=lambda age: (-fit.get(age, 0), -age))
-            if path in net:
-                landed = self._changed(path, [*edits[path], net[path][1]], ranked)
+        for path in sorted(edits, key=lambda path: (path not in net, graph.busyness(path), path)):
+            if path not in net:
+                landed = self._changed_back(path, edits[path], self._candidates(path))
             else:
-                landed = self._changed_back(path, edits[path], ranked)
+                landed = self._landed(path, [*edits[path], net[path][1]], squashes)
             if landed is None:
                 return self._unmerged(f"its change to {path} is not on the base")
             found[path] = landed
             self.witnesses.update(landed)
         early = [path for path in net if found[path] and graph.time(min(found[path])) < written[path]]
         for path in self._not_held(early, written):
-            later = [age for age in ages[path] if graph.time(age) >= written[path] or age in found[path][:-1]]
+            later = [
+                age for age in self._candidates(path) if graph.time(age) >= written[path] or age in found[path][:-1]
+            ]
             found[path] = self._changed(path, [*edits[path], net[path][1]], later) or []
             if not found[path] or graph.time(min(found[path])) < written[path]:
                 return self._unmerged(f"the base had its change to {path} before it was written, but no longer has")
@@ -122,6 +124,31 @@ class _Branch(Struct):
         detail = f"its changes to {text.count(len(net), 'file')} are on the base"
         merge = Merge("merged", "rebase" if stepwise else "squash", graph.ids[last], detail)
         return self._finding(merge, frozenset(self.watched if early else ()))
+
+    def _landed(self, path: str, versions: list[Version], squashes: list[int]) -> list[int] | None:
+        """Two quick answers come first, or many branches of one busy file would each go through all its history."""
+        old, new = self.net[path]
+        has_no_detour = set(versions[versions.index(new) :]) == {new}
+        if squashes and new and has_no_detour:
+            with contextlib.suppress(GitError):  # a partial clone lacks a blob; another witness may need none
+                landed = witness.trace(self.contents, old, versions, self._touches(path, squashes), self)
+                if landed and len(landed) == 1:
+                    return landed
+        if self.contents.is_news(path, old, new, lambda: self.graph.versions(path)):
+            return None
+        return self._changed(path, versions, self._candidates(path))
+
+    def _candidates(self, path: str) -> list[int]:
+        """The base commits that touched `path`, those most like the branch first."""
+        graph = self.graph
+        if not self.overlap:
+            self.overlap.update(age for path in self.net for age in graph.touching(path, self.fork))
+
+        def fit(age: int) -> tuple[float, int]:
+            shared = self.overlap[age]
+            return shared / (len(self.net) + graph.sizes[age] - shared), age
+
+        return sorted(graph.touching(path, self.fork), key=fit, reverse=True)
 
     def _not_held(self, paths: list[str], written: dict[str, int]) -> list[str]:
         """Of paths whose witness is older than the work: those that the base has since taken back.

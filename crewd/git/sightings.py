@@ -6,6 +6,7 @@ import os
 from msgspec import Struct
 
 from crewd.files import paths
+from crewd.git import reflog
 from crewd.model import Repo
 from crewd.store import versioned
 
@@ -16,6 +17,8 @@ class Copy(Struct, frozen=True):
     """Where the remote-tracking branch stood at the time."""
     rewritten: bool
     """Whether that had commits which the remote has dropped."""
+    postdated: frozenset[float] = frozenset()
+    """The times of the user's earlier news that lay in the future, as after a clock is set back."""
 
 
 class Sighting(Struct, frozen=True):
@@ -50,8 +53,8 @@ def save(repo: Repo, remote: str, sighting: Sighting) -> None:
     versioned.write(_file(repo), _File(load(repo) | {remote: sighting}), durable=False)
 
 
-def users_last_fetch(repo: Repo, branch: str, commit: str, after: float) -> float:
-    """When the user last fetched `branch` and found it at `commit`; 0 unless that is later than `after`.
+def users_fetches(repo: Repo, branch: str, commit: str, after: float) -> set[float]:
+    """The times, later than `after`, at which the user fetched `branch` and found it at `commit`.
 
     A fetch that moves no ref leaves no trace but FETCH_HEAD, of which each checkout has its own.
     """
@@ -59,11 +62,18 @@ def users_last_fetch(repo: Repo, branch: str, commit: str, after: float) -> floa
     with contextlib.suppress(OSError):
         folders += (entry.path for entry in os.scandir(f"{repo.common}/worktrees"))
     start, name = commit.encode(), os.fsencode(f"\tbranch '{branch}' of ")
-    latest = after
+    times = set()
     for folder in folders:
         with contextlib.suppress(OSError):
-            if (written := os.stat(f"{folder}/FETCH_HEAD").st_mtime) > latest:
+            if (written := os.stat(f"{folder}/FETCH_HEAD").st_mtime) > after:
                 with open(f"{folder}/FETCH_HEAD", "rb") as rows:
                     if any(row.startswith(start) and name in row for row in rows):
-                        latest = written
-    return latest if latest > after else 0
+                        times.add(written)
+    return times
+
+
+def users_news(repo: Repo, remote: str, branch: str, commit: str, after: float) -> set[float]:
+    """The same, with the time at which the remote-tracking branch last moved, as it also does by a push."""
+    ref = f"refs/remotes/{remote}/{branch}"
+    moves = reflog.recent(repo.common, [ref]).get(ref, [])[:1]
+    return users_fetches(repo, branch, commit, after) | {line.time for line in moves if line.time > after}

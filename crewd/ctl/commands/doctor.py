@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 from crewd import __version__
 from crewd.conditional_hooks import sources
-from crewd.config import load, secrets
+from crewd.config import secrets
 from crewd.config.schema import Defaults, RepoSettings
 from crewd.ctl import client, selftest, terminal
+from crewd.ctl import repos as known_repos
 from crewd.ctl.install import agents, programs, service
 from crewd.ctl.terminal import short
 from crewd.git import base, command, fetch, locate
@@ -66,7 +67,7 @@ def _findings() -> Iterator[Finding]:
     except CrewdError as error:
         yield Finding("FAIL", "service", f"{error}; `crewctl install` restarts it")
     try:
-        config = load.load()
+        config = known_repos.config()
         secrets.read_file()
     except CrewdError as error:
         yield Finding("FAIL", "settings", str(error))
@@ -79,7 +80,7 @@ def _findings() -> Iterator[Finding]:
     else:
         warnings = dict.fromkeys(warning for hooks in hook_sets for warning in hooks.warnings)
         yield from (Finding("warn", "settings", warning) for warning in warnings)
-    yield from map(_sandbox, sorted({repo.runner for repo in repos} or {defaults.runner}))
+    yield from map(_sandbox, sorted(({repo.runner for repo in repos} or {defaults.runner}) - {"sdx"}))
     yield from (Finding("warn", "agent", advice) for advice in agents.advice())
     if sys.platform == "linux":
         yield _inotify(len(repos))
@@ -116,16 +117,17 @@ def _service(daemon: Ping | None) -> Finding:
     return Finding("ok", "service", f"running (pid {pid})")
 
 
-def _sandbox(runner: str) -> Finding:
+def _sandbox(runner: str, settings: RepoSettings | None = None) -> Finding:
     try:
-        chosen = choice.choose(runner)
+        chosen = choice.choose(runner, settings)
     except CrewdError as error:
-        return Finding("FAIL", "sandbox", str(error))
+        return Finding("FAIL", "sandbox", f"{short(settings.path)}: {error}" if settings else str(error))
     if chosen == "none":
         return Finding("warn", "sandbox", 'runner = "none": hooks run unconfined')
-    if (runner, chosen) == ("auto", "landlock"):
-        return Finding("ok", "sandbox", f"landlock, because {choice.RUNNERS['bubblewrap'].obstacle()}")
-    return Finding("ok", "sandbox", chosen)
+    passed_over = choice.AUTO[: choice.AUTO.index(chosen)] if runner == "auto" else ()
+    if obstacles := "; ".join(map(choice.obstacle, passed_over)):
+        return Finding("ok", "sandbox", f"{chosen}, because {obstacles}")
+    return Finding("ok", "sandbox", f"{chosen} passed its trial")
 
 
 def _inotify(repos: int) -> Finding:
@@ -163,7 +165,9 @@ def _repo(settings: RepoSettings, defaults: Defaults, search_path: str) -> Itera
     except CrewdError as error:
         yield Finding("FAIL", "repo", f"{name}: {error}")
         return
-    if settings.runner != "sdx":  # its PATH is the container's
+    if settings.runner == "sdx":  # it can be tried only in a repo, and its PATH is the container's
+        yield _sandbox("sdx", settings)
+    else:
         yield from (_hook(name, step.command, search_path) for step in steps)
     if not settings.gc.fetch:
         return

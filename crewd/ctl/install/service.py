@@ -8,8 +8,7 @@ import time
 from typing import Protocol
 
 from crewd import __version__
-from crewd.config import load
-from crewd.ctl import client
+from crewd.ctl import client, repos
 from crewd.ctl.install import launchd, service_environment, shipped, systemd
 from crewd.ctl.terminal import short
 from crewd.files import paths
@@ -51,7 +50,7 @@ def _answering_pid() -> int | None:
 
 
 def install() -> tuple[str, str]:
-    settings = load.load().settings
+    settings = repos.config().settings
     left_out = service_environment.left_out(settings)
     if (pid := _answering_pid()) and pid != MANAGER.pid():
         raise CrewdError(f"crewd is already running outside the service (pid {pid})", "stop it and install again")
@@ -63,8 +62,8 @@ def install() -> tuple[str, str]:
         time.sleep(0.05)
     file = MANAGER.file()
     sentences = [f"crewd {__version__} is running, from {short(file)}."]
-    if not settings.repos:
-        sentences.append("Add a repo with `crewctl add PATH`.")
+    if not (settings.repos or settings.discover):
+        sentences.append("`crewctl setup` finds your repos, and `crewctl add PATH` adds one.")
     if left_out:
         sentences.append(
             f"Secrets are not carried over. If hooks need {', '.join(left_out)}, "
