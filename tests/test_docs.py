@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from crewd.collect import slim
+from crewd.collect import build_output
 from crewd.config import tables
 from crewd.config.schema import RepoSettings, Settings
 from crewd.ctl import arguments
@@ -61,7 +61,7 @@ def test_the_architecture_page_matches_the_folders():
 
 def test_all_that_expires_is_listed():
     page = (PROJECT / "docs/deletion.md").read_text()
-    assert [name for name in (*slim.BUILD_FOLDERS, *slim.BUILD_FILES) if f"`{name}`" not in page] == []
+    assert [name for name in (*build_output.OF_ONE_TOOL, *build_output.MADE_BY) if f"`{name}`" not in page] == []
 
 
 def test_links_lead_somewhere():

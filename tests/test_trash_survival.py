@@ -134,7 +134,8 @@ def test_which_commits_are_unique_is_known_at_once_and_decides_expiry(lab):
     assert counts() == expected
     assert [entry["branch"] for entry in lab.trash() if entry["branch_kept"]] == ["on-another-branch", "kept"]
     assert set(lab.git("rev-list", "--all").split()) == set(visible)  # and so all that `push --mirror` publishes
-    lab.sh(PRUNE)
+    lab.sh(f"git branch -m kept away; {PRUNE}")
+    assert counts()["kept"] == 1
     lab.configure('gc.keep_trash = "0s"')
     lab.ctl("reload")
     lab.gc()

@@ -4,12 +4,12 @@ import os
 import re
 from collections.abc import Collection
 
-_OF_ONE_TOOL = re.compile(
-    r"\.(next|nuxt|output|svelte-kit|astro|turbo|parcel-cache|vite|nyc_output|gradle|tox|nox|hypothesis)"
-    r"|htmlcov|.+\.egg-info"
+OF_ONE_TOOL = (
+    *(".next", ".nuxt", ".output", ".svelte-kit", ".astro", ".turbo", ".parcel-cache", ".vite", ".nyc_output"),
+    *(".gradle", ".tox", ".nox", ".hypothesis", "htmlcov"),
 )
 _PYTHON = ("pyproject.toml", "setup.py", "setup.cfg")
-_MADE_BY = {
+MADE_BY = {
     "dist": ("package.json", "deno.json", "go.mod", *_PYTHON),
     "build": (
         "package.json",
@@ -43,6 +43,6 @@ def matches(path: str, tracked: Collection[str], tracked_folders: Collection[str
     folder, _, inside = rest.partition("/")
     if not inside:
         return False
-    if folder not in _MADE_BY:
-        return bool(_OF_ONE_TOOL.fullmatch(folder))
-    return any(os.path.join(project, file) in tracked for file in _MADE_BY[folder]) or bool(_COMPILED.fullmatch(name))
+    if folder not in MADE_BY:
+        return folder in OF_ONE_TOOL or folder.endswith(".egg-info")
+    return any(os.path.join(project, file) in tracked for file in MADE_BY[folder]) or bool(_COMPILED.fullmatch(name))

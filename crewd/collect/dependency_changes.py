@@ -37,13 +37,15 @@ def find(tree: str, cache: str, rows: list[Row], runs: list[Run], earlier: Spare
     top = f"{tree}/{cache}"
     repos = _repos(top, rows)
     is_virtualenv = os.path.isfile(f"{top}/pyvenv.cfg") and os.path.isdir(f"{top}/bin")
-    if not is_virtualenv and not top.endswith("/node_modules"):
+    if not is_virtualenv and not folders.holds_packages(top, [row.path for row in rows if "/" not in row.path]):
         return repos
     arrived = _arrivals(rows)
     files = [row for row in rows if row.kind in "fl"]
     others = _not_from_a_preparation(cache, files, arrived, runs)
     spared_before = {path.removeprefix(f"{cache}/") for path in earlier.paths if path.startswith(f"{cache}/")}
     changed = {row.path for row in (files if earlier.waiting else others) if row.path in spared_before}
+    touched = folders.ancestors(row.path for row in others) if repos else set()
+    repos &= touched | spared_before  # an installer clones a package that comes from git
     if is_virtualenv:
         suspects = _not_in_the_records(top, files, others, arrived)
     else:
@@ -86,10 +88,13 @@ def _arrivals(rows: list[Row]) -> dict[str, float]:
 
 def _not_from_a_preparation(cache: str, files: list[Row], arrived: dict[str, float], runs: list[Run]) -> list[Row]:
     for run in runs:
-        from_a_spare = folders.is_under(cache, run.placed) or any(path.startswith(f"{cache}/") for path in run.placed)
-        if from_a_spare or run.ran_commands:
-            began, ended = 0 if from_a_spare else run.began / 1e9, run.ended / 1e9
+        if run.ran_commands:
+            began, ended = run.began / 1e9, run.ended / 1e9
             files = [row for row in files if not began <= arrived[row.path] <= ended]
+        for place, at in run.placed.items():
+            if paths.within(cache, place) or paths.within(place, cache):
+                inside = f"{place}/"[len(cache) + 1 :]
+                files = [row for row in files if arrived[row.path] > at / 1e9 or not f"{row.path}/".startswith(inside)]
     return files
 
 

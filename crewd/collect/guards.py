@@ -2,6 +2,7 @@
 
 import collections
 import fnmatch
+import functools
 import os
 import re
 from collections.abc import Sequence
@@ -50,7 +51,7 @@ class Guards:
         self._roots = Roots(settings)
         self._base, self._repo_path = base, settings.path
         self._protected = settings.gc.protect
-        self._links = links.into_worktrees(settings.path, worktrees)
+        self._worktrees = worktrees
         self._checkouts = collections.Counter(checked_out)
         self._inside: dict[str, str] = {}
         for path in settings.path, *(worktree.path for worktree in worktrees if worktree.fault != "missing"):
@@ -58,6 +59,10 @@ class Guards:
             while folder not in self._inside:
                 self._inside[folder] = path
                 folder = os.path.dirname(folder)
+
+    @functools.cached_property
+    def _links(self) -> dict[str, str]:
+        return links.into_worktrees(self._repo_path, self._worktrees)
 
     def of(self, worktree: Worktree) -> tuple[Reason, ...]:
         reasons = [_fault(self._repo_path, worktree)] if worktree.fault else []

@@ -7,13 +7,16 @@ from crewd.wire import replies
 
 
 def describe(entry: Entry, keep_for: float) -> replies.TrashEntry:
-    held = entry.holdings
+    held, branch_kept = entry.holdings, _branch_is_kept(entry)
+    unique_commits = entry.unique_commits
+    if not branch_kept and entry.stage != "expired":  # expiry counts afresh
+        unique_commits += entry.commits_on_branch
     return {
         "id": entry.id,
         "path": entry.path,
         "repo": entry.repo.path,
         "branch": entry.branch.name if entry.branch else None,
-        "branch_kept": _branch_is_kept(entry),
+        "branch_kept": branch_kept,
         "head": entry.head,
         "action": entry.action,
         "removed_at": entry.removed_at,
@@ -24,11 +27,11 @@ def describe(entry: Entry, keep_for: float) -> replies.TrashEntry:
             "unique": list(held.unique),
             "unique_files": held.unique_files,
             "expiring_files": held.expiring_files,
-            "unique_commits": held.unique_commits,
+            "unique_commits": unique_commits,
         }
         if held
         else None,
-        "unique_commits": entry.unique_commits,
+        "unique_commits": unique_commits,
         "uncommitted": len(entry.dirty),
     }
 

@@ -124,6 +124,7 @@ def _describe(removal: Removal, rests_on: tuple[str, ...]) -> Entry:
         port=removal.record.port,
         pool=pool.of(repo, lambda: trash.storage(repo, repo.path)),
         work=[head, *others],
+        commits_on_branch=len(commits.reach([head], graph)) if branch and removal.action == "shelve" else 0,
     )
     unsure = others if removal.merged or branch else entry.work
     unique = commits.count_unique(entry, unsure, removal.view.base.configured) if unsure else 0

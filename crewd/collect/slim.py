@@ -18,7 +18,7 @@ def slim(entry: Entry) -> tuple[Entry, int]:
     """Free the tracked files that a restore can write back, and the caches. Also returns the bytes freed."""
     _check_repo(entry)
     freed, rest = _free(entry)
-    return trash.save(entry, stage="slim", holdings=_holdings(entry, rest, entry.unique_commits)), freed
+    return trash.save(entry, stage="slim", holdings=_holdings(entry, rest)), freed
 
 
 def expire(entry: Entry, configured_base: str) -> tuple[Entry | None, int]:
@@ -37,7 +37,7 @@ def expire(entry: Entry, configured_base: str) -> tuple[Entry | None, int]:
     for folder in sorted(folders.ancestors(rest.expiring) - {"", *entry.submodules}, reverse=True):
         with contextlib.suppress(OSError):  # it holds something else
             os.rmdir(f"{entry.tree}/{folder}")
-    holdings = _holdings(entry, Leftovers(rest.unique), unique_commits)
+    holdings = _holdings(entry, Leftovers(rest.unique))
     left = trash.save(entry, stage="expired", holdings=holdings, unique_commits=unique_commits)
     return left, freed + max(0, before - holdings.size)
 
@@ -50,9 +50,9 @@ def _check_repo(entry: Entry) -> None:
     trash.reinstate(entry)
 
 
-def _holdings(entry: Entry, rest: Leftovers, unique_commits: int) -> Holdings:
+def _holdings(entry: Entry, rest: Leftovers) -> Holdings:
     shown = tuple(rest.unique[:_NAMES_SHOWN])
-    return Holdings(trash.size(entry), shown, len(rest.unique), len(rest.expiring), unique_commits)
+    return Holdings(trash.size(entry), shown, len(rest.unique), len(rest.expiring))
 
 
 def _free(entry: Entry) -> tuple[int, Leftovers]:
@@ -69,7 +69,8 @@ def _free(entry: Entry) -> tuple[int, Leftovers]:
         freed = planned.dependencies.size
     if entry.stage == "removed":
         trash.back_up(entry)
-        dependencies.move_out(entry.tree, planned.dependencies, paths.make_private(entry.doomed))
+        if planned.dependencies.parts:
+            dependencies.move_out(entry.tree, planned.dependencies, paths.make_private(entry.doomed))
         freed += tracked_files.free(entry, checkouts, planned.tracked)
     with contextlib.suppress(PermissionError):  # it still counts in the entry's size
         scan.delete(entry.doomed)

@@ -14,6 +14,7 @@ from crewd.git.branches import Branch
 from crewd.git.command import fields, git
 from crewd.git.reader import reading
 from crewd.git.view import View
+from crewd.messages.errors import CrewdError
 from crewd.model import Repo
 from crewd.store import versioned
 
@@ -83,6 +84,13 @@ def forget(entry: Entry) -> None:
     folders.delete(entry.admin + _NOTE)
 
 
+def _is_still_merged(repo: Repo, base: Base, branch: Branch, *, can_be_undone: bool) -> bool:
+    try:
+        return not verdicts.unlanded(repo, base.configured, {branch.head}, None if can_be_undone else 0)
+    except CrewdError:  # it waits for a fetch
+        return False
+
+
 def tidy(repo: Repo, base: Base, just_removed: list[Entry]) -> None:
     """Delete the branches that nothing is stacked on any more. Put back any that a checkout was just moving to."""
     _latest.pop(repo, None)
@@ -94,7 +102,7 @@ def tidy(repo: Repo, base: Base, just_removed: list[Entry]) -> None:
             if branch and branches.tip(repo.common, branch.ref) == branch.head:
                 if branch.name in in_use or stacks.has_work_on(branch):
                     continue
-                if verdicts.unlanded(repo, base.configured, {branch.head}):
+                if not _is_still_merged(repo, base, branch, can_be_undone=os.path.exists(note[: -len(_NOTE)])):
                     continue
                 branches.drop(repo.common, branch)
                 deleted.append(branch)

@@ -17,7 +17,7 @@ from crewd.git.command import git, lines
 from crewd.git.locate import checkout_around
 from crewd.messages.errors import CrewdError
 from crewd.model import Repo
-from crewd.store import versioned
+from crewd.store import log, versioned
 
 SHELVED = "refs/crewd/shelved"
 _RELEASED_PINS = "refs/crewd/trash"
@@ -31,7 +31,6 @@ class Holdings(Struct, frozen=True):
     """The first few of the files that exist nowhere else."""
     unique_files: int = 0
     expiring_files: int = 0
-    unique_commits: int = 0
 
 
 class Entry(Struct, frozen=True):
@@ -57,6 +56,8 @@ class Entry(Struct, frozen=True):
     work: list[str] = []
     """The tips that no amend or rebase replaced. These must have landed before the entry may expire."""
     unique_commits: int = 0
+    commits_on_branch: int = 0
+    """Unmerged, and unique but for its branch."""
     branch_kept: bool = False
     """Although it was collected: work is stacked on it, or a tool needs it."""
     dirty: list[str] = []
@@ -182,8 +183,14 @@ def delete_released_pins(entry: Entry) -> None:
 
 def discard(entry: Entry) -> None:
     """Delete whatever is left of the entry. The manifests go last, so that this can be repeated."""
+    with contextlib.suppress(PermissionError):
+        folders.delete(entry.doomed)
+    if os.path.lexists(entry.doomed):  # another user's files in a cache must not hold up a restore
+        place = paths.make_private(os.path.join(os.path.dirname(os.path.dirname(entry.tree)), "doomed"))
+        os.rename(entry.doomed, f"{place}/{entry.id}")
+        log.warning("cannot delete a leftover yet", path=f"{place}/{entry.id}")
     failure = None
-    for part in entry.tree, entry.doomed, entry.backup, entry.admin, f"{entry.admin}.swap.part", entry.store:
+    for part in entry.tree, entry.backup, entry.admin, f"{entry.admin}.swap.part", entry.store:
         try:
             folders.delete(part)
         except PermissionError as error:

@@ -10,7 +10,7 @@ from crewd import system
 from crewd.files import paths
 
 SIDE_FOLDER = ".crewd-storage"
-_CACHE_NAMES = ("/node_modules", "/__pycache__")
+_PACKAGE_FOLDERS = ("/node_modules", "/.bundle/ruby", "/vendor/bundle")
 _CACHE_TAG = b"Signature: 8a477f597d28d172789f06886806bc55"
 _VIRTUALENV_PARTS = {"bin", "etc", "include", "lib", "lib64", "man", "share", ".gitignore", ".lock", "CACHEDIR.TAG"}
 LINKABLE_DEPENDENCIES = {"node_modules", ".venv", "venv"}
@@ -35,9 +35,16 @@ def is_repo(names: Collection[str]) -> bool:
     return ".git" in names or ("HEAD" in names and "objects" in names and "refs" in names)
 
 
+def holds_packages(folder: str, names: Collection[str]) -> bool:
+    """Whether npm or one like it, Bundler or Composer installs into it."""
+    if folder.endswith("/vendor") and "autoload.php" in names:
+        return os.path.exists(f"{folder}/composer/installed.json")
+    return folder.endswith(_PACKAGE_FOLDERS)
+
+
 def cache_parts(folder: str, names: Listing) -> Collection[str]:
     """The names in `folder` that are provably a cache: all of them, none, or a virtualenv's own."""
-    if folder.endswith(_CACHE_NAMES):
+    if folder.endswith("/__pycache__") or holds_packages(folder, names):
         return names.keys()
     if "pyvenv.cfg" in names and "bin" in names:
         # People do keep their own files beside a virtualenv's.
