@@ -159,6 +159,24 @@ def test_an_unwilling_ssh_agent_is_asked_again_only_on_request(lab, clone, ssh, 
     assert clone.fetch(asked=True) == fetch.Outcome([], []) and clone.landed()
 
 
+def test_a_long_download_is_not_blamed_on_the_agent(lab, clone, ssh):
+    lab.elsewhere(SQUASH)
+    lab.git("config", "--global", "uploadpack.packObjectsHook", "sleep 60;")
+    ssh()
+    outcome = clone.fetch(timeout=2)
+    assert outcome.failures == ["origin: git fetch timed out after 2s"] and not outcome.notes
+
+
+def test_a_routine_fetch_connects_once(lab, clone, ssh):
+    lab.git("config", "ssh.variant", "ssh")
+    ssh()
+    clone.fetch()
+    calls = ssh()
+    lab.elsewhere(SQUASH)
+    clone.fetch()
+    assert clone.landed() and ssh() == calls + 1
+
+
 def test_a_dead_network_is_not_blamed_on_the_agent(clone, ssh):
     ssh("echo 'ssh: connect to host forge.invalid port 22: Operation timed out' >&2; exec sleep 60")
     outcome = clone.fetch(timeout=1)

@@ -123,6 +123,7 @@ EMPTY = {
     "a child whose parent was squashed and deleted": f"{PARENT}; anew -b c $W p; squash p; git branch -qD p",
     "a child whose parent was merged": f"{PARENT}; anew -b c $W p; git merge -q --no-ff p",
     "a child of the checkout's branch": f"{PARENT}; git switch -q p; anew -b c $W; git switch -q main; squash p",
+    "a child with no reflog": f"{PARENT}; git config core.logAllRefUpdates false; anew -b c $W p; squash p",
     "a detached child": f"{PARENT}; anew --detach $W p; squash p",
     "a child that caught up": f"{PARENT}; inw merge -q p; squash p",
     "a child that merged the base in": f"{PARENT}; anew -b c $W p; m 'echo 1 >z'; inw merge -q main; squash p",

@@ -1,31 +1,24 @@
-"""Fetching the base into `refs/crewd/`, without prompts and within a time limit."""
+"""Fetching the base into `refs/crewd/`, and noting what was seen."""
 
 import contextlib
-import os
-import re
-import shlex
 import threading
 import time
+from collections.abc import Sequence
 
 from msgspec import Struct, structs
 
 from crewd.git import base as bases
 from crewd.git import command, sightings
 from crewd.git.base import COPIES, Base
+from crewd.git.online import Connection
 from crewd.git.reader import reading
 from crewd.git.sightings import Copy, Sighting
 from crewd.messages.errors import CrewdError, GitError
 from crewd.model import Repo
-from crewd.processes import process
 
 _QUIETLY = ("--quiet", "--no-tags", "--no-prune", "--no-write-fetch-head", "--no-recurse-submodules", "--refmap=")
-_SETTINGS = ("-c", "fetch.writeCommitGraph=false", "-c", "credential.interactive=false")
-_OVER_SSH = re.compile(r"(git\+)?ssh(\+git)?://|[^/:]+:(?!:|//)")
-_AGENT_REFUSED = re.compile(rb"agent refused operation|signing failed|agent admitted failure|with agent failed", re.I)
-_NETWORK_FAULT = re.compile(rb"connect to host|resolve hostname|timed out|Connection (closed|reset)|Broken pipe")
-_CONNECT_SECONDS = 10
-_PATIENCE = 12
-"""ssh gives up on the network before this, so a longer wait for a mere listing is a wait for the agent."""
+_HEADS = "refs/crewd/heads"
+"""The commit of each remote's HEAD. When that is not the default branch's, the remote has a new default."""
 
 
 class Outcome(Struct, frozen=True):
@@ -33,10 +26,6 @@ class Outcome(Struct, frozen=True):
     """One for each remote that could not be fetched."""
     notes: list[str]
     """One for each remote that is left to the user's own fetches."""
-
-
-class _AgentError(GitError):
-    """The SSH agent wants the user's attention, and would want it again at every fetch."""
 
 
 def refresh(repo: Repo, base: Base, timeout: float, cancel: threading.Event, *, asked: bool = False) -> Outcome:
@@ -77,7 +66,7 @@ def check(repo: Repo, base: Base, remote: str, timeout: float) -> None:
 
 class _Remote:
     def __init__(self, repo: Repo, base: Base, name: str, timeout: float, cancel: threading.Event) -> None:
-        self._repo, self._name, self._timeout, self._cancel = repo, name, timeout, cancel
+        self._repo, self._name = repo, name
         self._branches = base.remotes[name]
         self._began = time.time()
         with reading(repo) as reader:
@@ -86,41 +75,71 @@ class _Remote:
             self.before = bases.last_sighting(repo, reader, name)
             self._users_default = bases.users_default(reader, name)
             self._named = bases.named_by(reader, base.configured)[1]
-            self._env = command.environment(online=True) | _impatient_ssh(reader.config)
-        self._agent_trouble = ""
+            self._connection = Connection(repo, name, reader.config, timeout, cancel)
 
     def update(self) -> None:
         try:
             seen = self.look(move_refs=True)
-        except _AgentError as error:
-            seen = structs.replace(self.before, agent_trouble=error.cause)
-        sightings.save(self._repo, self._name, seen)
+        except GitError:
+            if not self._connection.agent_trouble:
+                raise
+            seen = self.before
+        sightings.save(self._repo, self._name, structs.replace(seen, agent_trouble=self._connection.agent_trouble))
+        if not (seen.copies or self._connection.agent_trouble):
+            raise GitError(f"it has no branch {self._branches[0]}")
 
     def look(self, *, move_refs: bool) -> Sighting:
-        default, commits = self.listing()
+        if move_refs and (commits := self._fetch_as_before()):
+            seen = self.before
+        else:
+            seen, commits = self._fetch_afresh(move_refs)
+        with reading(self._repo) as reader:
+            tracking = {branch: reader.resolve(f"refs/remotes/{self._name}/{branch}") for branch in commits}
+        copies = {branch: self._compare(branch, commit, tracking[branch]) for branch, commit in commits.items()}
+        return structs.replace(seen, at=self._began, copies=copies)
+
+    def _fetch_as_before(self) -> dict[str, str] | None:
+        """One cheap request, where a listing sends all the remote's refs. None if the branches may have changed."""
+        before, head = self.before, f"{_HEADS}/{self._name}"
+        if set(before.copies) != set(self._branches) or before.users_default != self._users_default:
+            return None
+        try:
+            commits = self._fetch(self._branches, *([] if self._named else [f"+HEAD:{head}"]))
+        except GitError as error:
+            if "couldn't find remote ref" in error.cause:
+                return None
+            raise
+        with reading(self._repo) as reader:
+            return commits if self._named or reader.resolve(head) == commits.get(before.default) else None
+
+    def _fetch_afresh(self, move_refs: bool) -> tuple[Sighting, dict[str, str]]:
+        default, listed = self.listing()
         users, before = self._users_default, self.before
-        moved_on = users != default and (users in (before.default, before.former_default) or users not in commits)
-        seen = Sighting(before.url, self._began, default, users, users if moved_on else "")
+        was_default = users in (before.default, before.former_default)
+        moved_on = default not in ("", users) and (was_default or users not in listed)
+        seen = Sighting(before.url, default=default, users_default=users, former_default=users if moved_on else "")
         with reading(self._repo) as reader:
             wanted = (self._named,) if self._named else bases.defaults_of(reader, self._name, seen) or self._branches
-            wanted = tuple(branch for branch in wanted if branch in commits)
-            tracking = {branch: reader.resolve(f"refs/remotes/{self._name}/{branch}") for branch in wanted}
-            stale = [branch for branch in wanted if reader.resolve(self._copy(branch)) != commits[branch]]
-        if not wanted:
-            raise GitError(f"it has no branch {self._branches[0]}")
-        if stale:
-            refspecs = [f"+refs/heads/{branch}:{self._copy(branch) if move_refs else ''}" for branch in stale]
-            self._online("fetch", *_QUIETLY, "--", self._name, *refspecs)
-        if stale and move_refs:
-            with reading(self._repo) as reader:  # the remote may have moved since the listing
-                commits |= {branch: reader.resolve(self._copy(branch)) or commits[branch] for branch in stale}
-        copies = {branch: self._compare(branch, commits[branch], tracking[branch]) for branch in wanted}
-        return structs.replace(seen, copies=copies, agent_trouble=self._agent_trouble)
+            copies = {ref for ref in reader.names() if ref.startswith(self._copy(""))}
+        commits = {branch: listed[branch] for branch in wanted if branch in listed}
+        if move_refs:
+            for ref in copies - set(map(self._copy, commits)):
+                command.git(self._repo.common, "update-ref", "--no-deref", "-d", ref)
+            return seen, self._fetch(list(commits)) if commits else {}
+        if commits:
+            self._connection.git("fetch", *_QUIETLY, "--", self._name, *(f"refs/heads/{name}" for name in commits))
+        return seen, commits
+
+    def _fetch(self, branches: Sequence[str], *other_refspecs: str) -> dict[str, str]:
+        refspecs = [f"+refs/heads/{branch}:{self._copy(branch)}" for branch in branches]
+        self._connection.git("fetch", *_QUIETLY, "--", self._name, *refspecs, *other_refspecs)
+        with reading(self._repo) as reader:
+            return {branch: commit for branch in branches if (commit := reader.resolve(self._copy(branch)))}
 
     def listing(self) -> tuple[str, dict[str, str]]:
         """The remote's default branch, if it names one, and the commit of each branch that may count."""
         branches = [f"refs/heads/{name}" for name in (*self._branches, self._users_default) if name]
-        output = self._online("ls-remote", "--symref", "--", self._name, "HEAD", *branches)
+        output = self._connection.git("ls-remote", "--symref", "--", self._name, "HEAD", *branches)
         default, commits = "", {}
         for row in command.fields(output, "\n"):
             value, _, ref = row.partition("\t")
@@ -143,33 +162,3 @@ class _Remote:
             rewritten = bool(command.git(self._repo.common, "rev-list", "-1", f"{commit}..{tracking}"))
         postdated = sightings.users_news(self._repo, self._name, branch, tracking, after=time.time())
         return Copy(commit, tracking, rewritten, frozenset(postdated))
-
-    def _online(self, *args: str) -> str:
-        output, errors = bytearray(), bytearray()
-        argv = command.argv(self._repo.common, *_SETTINGS, *args)
-        launch = process.Launch(argv, self._env, self._repo.path, linger=True)
-        began = time.monotonic()
-        failure = process.supervise(launch, self._timeout, output.extend, errors.extend, self._cancel)
-        slow = args[0] == "ls-remote" and time.monotonic() - began >= min(_PATIENCE, self._timeout)
-        # Even if the fetch then worked, by another key or a late touch, the user has had a prompt.
-        if _AGENT_REFUSED.search(errors):
-            self._agent_trouble = "your SSH agent refused a fetch"
-        elif slow and not _NETWORK_FAULT.search(errors) and not self._cancel.is_set() and self._is_over_ssh():
-            self._agent_trouble = "your SSH agent kept a fetch waiting"
-        if failure and self._agent_trouble:
-            raise _AgentError(self._agent_trouble)
-        if failure:
-            raise GitError(f"git {args[0]} {failure}" + (f": {command.complaint(bytes(errors))}" if errors else ""))
-        return os.fsdecode(bytes(output))
-
-    def _is_over_ssh(self) -> bool:
-        return bool(_OVER_SSH.match(command.git(self._repo.common, "ls-remote", "--get-url", "--", self._name)))
-
-
-def _impatient_ssh(config: dict[str, str]) -> dict[str, str]:
-    """Have OpenSSH report a dead network by itself, which tells that from an agent that waits for a fingerprint."""
-    program = shlex.quote(os.environ.get("GIT_SSH", "ssh"))
-    line = os.environ.get("GIT_SSH_COMMAND") or config.get("core.sshcommand") or program
-    if os.path.basename(line.partition(" ")[0]) != "ssh":
-        return {}
-    return {"GIT_SSH_COMMAND": f"{line} -o ConnectTimeout={_CONNECT_SECONDS}"}

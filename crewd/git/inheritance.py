@@ -26,7 +26,7 @@ class Inheritance:
         """`log` is that of `ref`, the worktree's branch or else its HEAD; `head_log` is that of its HEAD."""
         if any(line.made_here and line.commit == head for line in head_log if not line.only_replays):
             return False
-        source = _source(log)
+        source = _source(log) if log else ""  # a bare repo logs nothing until a worktree commits
         if source == "HEAD" and log is not head_log:
             switch = f" to {ref.removeprefix('refs/heads/')}"
             switches = [line.message for line in head_log if line.message.endswith(switch)]
