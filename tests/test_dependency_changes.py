@@ -34,6 +34,8 @@ def test_changes_are_told_from_installs_by_their_times():
     second_install = {"c/index.js": 900, ".package-lock.json": 901}
     assert changes(INSTALL | {"a/index.js": 500} | second_install) == {"a/index.js"}
     assert changes(INSTALL | {".cache/x": 500, ".vite/deps/y": 500}) == set()
+    from_a_backup = {"a/x": (100, 900), "a/y": (500, 900), "b/x": (300, 900)}
+    assert changes(from_a_backup, folders={"a": (100, 900), "b": (300, 900)}) == {"a/y"}
     linked_again_elsewhere = {"a/index.js": (101, 500)}
     assert changes(INSTALL | linked_again_elsewhere) == set()
     assert changes(INSTALL | {"a/copied.js": (5, 500)}, folders={"a": (500, 500)}) == {"a/copied.js"}

@@ -4,6 +4,7 @@ import base64
 import contextlib
 import csv
 import hashlib
+import math
 import os
 import re
 from collections.abc import Iterable
@@ -50,6 +51,11 @@ def find(tree: str, cache: str, rows: list[Row], runs: list[Run], earlier: Spare
         suspects = _not_in_the_records(top, files, others, arrived)
     else:
         suspects = _written_after_the_install(files, others, arrived)
+    if top.endswith("/node_modules") and others and not any(row.path in _WRITTEN_LAST for row in files):
+        # A backup gives all the files one time of arrival, but it keeps the times at which they were modified.
+        modified = {row.path: row.modified for row in files}
+        unshared = [row for row in others if row.links == 1]
+        suspects += _later_than_their_package(files, unshared, modified, max(modified.values()))
     changed.update(row.path for row in suspects if not _is_a_tools_own(tree, top, row))
     return repos | {path for path in changed if not folders.is_under(path, repos)}
 
@@ -112,26 +118,27 @@ def _written_after_the_install(files: list[Row], suspects: list[Row], arrived: d
     """Those that came after the last install ended, or after the install of their own package."""
     if not suspects:
         return []
-    began = _bursts(arrived.values())
-
-    def burst(row: Row) -> int:
-        return began[int(arrived[row.path])]
-
     marks = [row for row in files if row.path in _WRITTEN_LAST]
     if not marks and len(suspects) < len(files):
-        return suspects  # a preparation is the only install that there is a sign of
-    last_burst = max(map(burst, marks), default=min(began.values()))
-    ended = max((mark.modified for mark in marks), default=float("inf"))
+        return list(suspects)  # a preparation is the only install that there is a sign of
+    last_install = max((arrived[mark.path] for mark in marks), default=min(arrived[row.path] for row in files))
+    ended = max((mark.modified for mark in marks), default=math.inf)
     late = [row for row in suspects if row.modified > ended]
-    if sum(burst(row) == last_burst for row in late) > _MOST_EDITS_AT_ONCE:  # the folder was copied, in no set order
-        late = []
-    if len(set(began.values())) == 1:
-        return late
+    if sum(arrived[row.path] < last_install + 60 for row in late) > _MOST_EDITS_AT_ONCE:
+        late = []  # the folder was copied, in no set order
+    return late + _later_than_their_package(files, suspects, arrived, last_install)
+
+
+def _later_than_their_package(files: list[Row], suspects: list[Row], times: dict[str, float], last: float) -> list[Row]:
+    """A package was installed in the burst of its oldest file, and none was installed after the burst of `last`."""
+    began = _bursts(times.values())
+    if len(set(began.values())) <= 1:
+        return []
     installed_in: dict[str, int] = {}
     for row in files:
         package = _package(row)
-        installed_in[package] = min(burst(row), installed_in.get(package, last_burst))
-    return late + [row for row in suspects if burst(row) > installed_in[_package(row)]]
+        installed_in[package] = min(began[int(times[row.path])], installed_in.get(package, began[int(last)]))
+    return [row for row in suspects if began[int(times[row.path])] > installed_in[_package(row)]]
 
 
 def _package(row: Row) -> str:
