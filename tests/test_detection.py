@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import threading
 import time
 
@@ -14,6 +15,7 @@ from crewd.model import Repo
 from crewd.prepare import detect, duplicate, plan, relocate
 from crewd.prepare.forecast import Order
 from crewd.prepare.stock import Stock
+from crewd.processes import process
 from tests.lab import eventually, read, write
 from tests.sandboxes import detail, ready, script, spares
 
@@ -133,6 +135,17 @@ def test_spares_begin_with_the_first_worktree_and_outlive_unrelated_commits(lab)
     assert read(ready(lab, "new") / "node_modules/lock") == "2\n"
 
 
+def test_spares_that_someone_deleted_are_made_again(lab):
+    project(lab)
+    ready(lab, "first")
+    stocked(lab)
+    shutil.rmtree(lab.crewd_home / "state/spares")
+    assert read(ready(lab, "second") / "node_modules/lock") == "1\n"
+    eventually(lambda: read(lab.home / "runs").count("ci") == 4)
+    stocked(lab)
+    assert detail(lab, ready(lab)) == "from a warm spare"
+
+
 def test_the_projects_own_scripts_see_only_the_worktrees_source(lab):
     project(lab, {"scripts": {"postinstall": "generate"}})
     ready(lab, "first")
@@ -161,6 +174,19 @@ def test_a_repo_with_no_worktree_lately_gets_no_spares(lab):
     order = Order(Repo(settings.path, f"{settings.path}/.git"), settings, Defaults(), base, (), time.time() - 5 * 86400)
     stock = Stock(print)
     assert stock.refill(order, threading.Event()) is None and stock.summary() is None
+
+
+def test_a_refill_with_nothing_new_runs_no_git(lab, monkeypatch):
+    settings = RepoSettings(path=str(lab.repo), prepare=Prepare(detect=True))
+    base = Base("main", {}, frozenset(["main"]), (), {"refs/heads/main": lab.git("rev-parse", "HEAD")})
+    order = Order(Repo(settings.path, f"{settings.path}/.git"), settings, Defaults(), base, (), now := time.time())
+    stock, started, start = Stock(print), [], process.start
+    monkeypatch.setattr(time, "time", lambda: now)
+    monkeypatch.setattr(process, "start", lambda *args: started.append(args) or start(*args))
+    stock.refill(order, threading.Event())
+    assert (first := len(started))
+    stock.refill(order, threading.Event())
+    assert len(started) == first
 
 
 def test_a_copy_shares_a_stores_files_and_no_others(tmp_path):

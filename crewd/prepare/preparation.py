@@ -179,7 +179,7 @@ class Preparation:
             return False
         try:
             wanted = recipe(site, steps, env, files, tracked)
-            rest, self._handed_over = self._stock.hand_over(site, wanted, self._vetted, files)
+            rest, self._handed_over = self._stock.shelf.hand_over(site, wanted, self._vetted, files)
             result = self._result(steps, Step("detected", rest), env | own) if rest else Result(None)
             if result.failure:
                 raise Unusable(f"on top of it, {result.failure}")

@@ -1,4 +1,4 @@
-"""A repo's spares: how many to keep, when to build again, and which one a new worktree gets."""
+"""How many spares a repo keeps, and when to build again."""
 
 import os
 import shutil
@@ -11,14 +11,12 @@ from msgspec import Struct
 from crewd.files import folders
 from crewd.git import provenance
 from crewd.git.command import git
-from crewd.messages import text
 from crewd.messages.errors import CrewdError
-from crewd.prepare import duplicate, env_files, environment, handover, plan
-from crewd.prepare.execute import Site
+from crewd.prepare import duplicate, env_files, environment, plan
 from crewd.prepare.forecast import Forecast, Order
-from crewd.prepare.recipe import Recipe, digest_files, tools
-from crewd.prepare.relocate import Unusable
-from crewd.prepare.spare import Checkout, Spare, clone, storage
+from crewd.prepare.recipe import digest_files, tools
+from crewd.prepare.shelf import Shelf
+from crewd.prepare.spare import Checkout, clone, storage
 from crewd.store import log
 
 _BURST, _REBUILD_EVERY = 3, 120
@@ -28,6 +26,7 @@ _OLDEST = 86400
 _LATELY = 4 * 86400
 """A repo's last worktree must be this recent for it to get spares unasked. It spans a long weekend."""
 _MOST_UNASKED, _ROOM_UNASKED = 4, 200_000_000
+_MOST_COPIES_WATCHED = 20
 _BURST_LASTS = 0.5
 """Seconds for which a refill keeps out of the way after a new worktree, in case more follow."""
 
@@ -41,85 +40,106 @@ class Summary(Struct, frozen=True):
 
 
 class Stock:
-    """One thread at a time refills, while any number hand over."""
-
     def __init__(self, discard: Callable[[str], None]) -> None:
         """`discard` is given each folder that is no longer needed."""
-        self._discard = discard
-        self._lock = threading.Lock()
-        self._spares: list[Spare] = []
-        self._seed: Spare | None = None
-        """A spare that is never handed over. Others are copied from it, which is quicker than the hook."""
-        self._trouble = ""
+        self.shelf = Shelf(discard)
         self._wanted = 0
         self._copy_costs = _ROOM_UNASKED
         self._forecast = Forecast()
         self._basis: tuple[object, ...] = ()
+        """All but the commit that the last build went by."""
         self._commit = ""
         self._watched: list[str] = []
+        """Pathspecs for what a commit after `_commit` must touch to need a rebuild."""
         self._failures = 0
         self._retry_at = 0.0
         self._allowance: float = _BURST
         self._counted_at = 0.0
-        self._asked_at = 0.0
+        self._settled_on: tuple[object, ...] = ()
+        """The outlook at the last refill that left nothing to do."""
+        self._place = ""
+        self._copied_files: list[str] = []
 
     def summary(self) -> Summary | None:
         """None when the repo keeps no spares."""
-        size = sum(spare.baked.own_bytes for spare in (*self._spares, self._seed) if spare)
-        return Summary(len(self._spares), self._wanted, self._trouble, size) if self._wanted else None
+        size = sum(spare.baked.own_bytes for spare in self.shelf.everything())
+        return Summary(len(self.shelf.ready), self._wanted, self.shelf.trouble, size) if self._wanted else None
 
     def clear(self) -> None:
-        self._wanted, self._basis, self._trouble = 0, (), ""
-        self._drop(lambda _: True)
+        self._settled_on = ()
+        self._keep_none()
+
+    def _keep_none(self) -> None:
+        self._wanted, self._basis, self.shelf.trouble = 0, (), ""
+        self.shelf.drop(lambda _: True)
 
     def refill(self, order: Order, cancel: threading.Event) -> float | None:
         """Make at most one spare. Returns the seconds after which to call again, if there is more to do."""
-        if (quiet_in := self._asked_at + _BURST_LASTS - time.monotonic()) > 0:
+        if (quiet_in := self.shelf.asked_at + _BURST_LASTS - time.monotonic()) > 0:
             return quiet_in
+        if (outlook := self._outlook(order)) == self._settled_on:
+            return None
+        self._settled_on = outlook
         try:
-            return self._refill(order, cancel)
+            if (again_after := self._refill(order, cancel)) is not None:
+                self._settled_on = ()
+            return again_after
         except (CrewdError, OSError) as error:
-            if not cancel.is_set():
-                if self._trouble != str(error):
+            if cancel.is_set():
+                self._settled_on = ()
+            else:
+                if self.shelf.trouble != str(error):
                     log.warning("no spare can be made", repo=order.repo.path, error=str(error))
-                self._trouble = str(error)
+                self.shelf.trouble = str(error)
                 self._retry_at = time.monotonic() + _RETRY_AFTER * 2**self._failures
                 self._failures += 1
             return None
+
+    def _outlook(self, order: Order) -> tuple[object, ...]:
+        """What a refill goes by, as far as that shows without running git. The rest is looked at once an hour."""
+        watched = [f"{order.repo.common}/index", *self._copied_files]
+        return (
+            (order.settings, order.defaults, order.base, order.last_new_worktree, self.shelf.asked_at),
+            [os.path.exists(file) and os.stat(file).st_mtime_ns for file in watched],
+            os.path.isdir(self._place) and _is_low(self._place, order),
+            time.time() // _RETRY_AFTER,
+        )
 
     def _refill(self, order: Order, cancel: threading.Event) -> float | None:
         settings, repo, now = order.settings, order.repo, time.monotonic()
         programs = _programs_if_wanted(order)
         if programs is None:
-            self.clear()
+            self._keep_none()
             return None
         self._count_wanted(order)
-        place = storage(settings, self._forecast.root(order))
-        self._drop(lambda old: time.time() - old.built_at > _OLDEST or os.path.dirname(old.folder) != place)
-        while surplus := self._take(lambda _: len(self._spares) > self._wanted):
-            self._discard(surplus.folder)
-        if shutil.disk_usage(place).free < settings.prepare.warm_min_free_gb * 1e9:
-            if self._spares or self._seed:  # freeing them may be enough to pass this check, so do not rebuild at once
+        place = self._place = storage(settings, self._forecast.root(order))
+        self.shelf.drop(lambda old: time.time() - old.built_at > _OLDEST or os.path.dirname(old.folder) != place)
+        self.shelf.drop(lambda old: not os.path.isdir(old.tree))  # `git clean` reaches those beside the worktrees
+        self.shelf.keep_at_most(self._wanted)
+        if _is_low(place, order):
+            # Freeing them may be enough to pass this check, so do not rebuild at once.
+            if self.shelf.everything():
                 self._retry_at = now + _RETRY_AFTER
-            self._drop(lambda _: True)
-            self._trouble = f"less than {settings.prepare.warm_min_free_gb:g} GB is free"
+            self.shelf.drop(lambda _: True)
+            self.shelf.trouble = f"less than {settings.prepare.warm_min_free_gb:g} GB is free"
             return None
         commit = self._forecast.commit(order)
         copies = env_files.select(repo, settings, repo.path, repo.common)
+        self._copied_files = [f"{copies.source}/{path}" for path in copies.files[:_MOST_COPIES_WATCHED]]
         basis = (settings, digest_files(copies.source, copies.files), environment.for_hook(settings), tools(programs))
         if moved := (*basis, place) != self._basis or self._is_affected_by(order, commit):
             if delay := self._spend(now):
-                self._trouble = "the base or the settings keep changing, so the next rebuild is delayed"
+                self.shelf.trouble = "the base or the settings keep changing, so the next rebuild is delayed"
                 return delay
             self._basis, self._watched, self._failures, self._retry_at = (*basis, place), [], 0, 0
         self._commit = commit
         if not moved and now < self._retry_at:
             return None
-        self._trouble = ""
-        if moved or not (self._seed or len(self._spares) >= self._wanted):
+        self.shelf.trouble = ""
+        if moved or not (self.shelf.seed or len(self.shelf.ready) >= self._wanted):
             self._build(order, cancel, commit, place)
-        elif self._seed and len(self._spares) < self._wanted:
-            self._add(clone(self._seed, cancel))
+        elif self.shelf.seed and len(self.shelf.ready) < self._wanted:
+            self.shelf.add(clone(self.shelf.seed, cancel))
         else:
             return None
         return 0
@@ -132,7 +152,7 @@ class Stock:
     def _is_affected_by(self, order: Order, commit: str) -> bool:
         if commit == self._commit:
             return False
-        if any(spare.baked.commit for spare in (*self._spares, self._seed) if spare):
+        if any(spare.baked.commit for spare in self.shelf.everything()):
             return True
         try:
             return bool(git(order.repo.common, "diff-tree", "-r", self._commit, commit, "--", *self._watched))
@@ -146,8 +166,10 @@ class Stock:
         built = None
         try:
             recipe = checkout.recipe()
-            self._drop(lambda old: old.recipe != recipe or old.baked.commit not in ("", commit) or bool(old.also_read))
-            if not self._seed and len(self._spares) < self._wanted:
+            self.shelf.drop(
+                lambda old: old.recipe != recipe or old.baked.commit not in ("", commit) or bool(old.also_read)
+            )
+            if not self.shelf.seed and len(self.shelf.ready) < self._wanted:
                 built = checkout.build()
         finally:
             self._watched = checkout.watched
@@ -158,9 +180,9 @@ class Stock:
         log.info("spare ready", repo=order.repo.path, commit=commit)
         self._copy_costs = built.baked.own_bytes if built.detected else _ROOM_UNASKED
         if built.detected or duplicate.has_reflinks(built.folder):
-            self._seed = built
+            self.shelf.seed = built
         else:
-            self._add(built)
+            self.shelf.add(built)
 
     def _spend(self, now: float) -> float:
         """Use up one rebuild. If none is left, returns how long until there is one."""
@@ -171,63 +193,9 @@ class Stock:
         self._allowance -= 1
         return 0
 
-    def _add(self, spare: Spare) -> None:
-        with self._lock:
-            self._spares = [*self._spares, spare]
 
-    def _take(self, fits: Callable[[Spare], bool]) -> Spare | None:
-        with self._lock:
-            spare = next(filter(fits, self._spares), None)
-            self._spares = [other for other in self._spares if other is not spare]
-        return spare
-
-    def _drop(self, stale: Callable[[Spare], bool]) -> None:
-        if (seed := self._seed) and stale(seed):
-            self._seed = None
-            self._discard(seed.folder)
-        while spare := self._take(stale):
-            self._discard(spare.folder)
-
-    def hand_over(self, site: Site, wanted: Recipe, head: str | None, env_files: list[str]) -> tuple[str, list[str]]:
-        """Move a spare's output into the worktree, or raise `Unusable` with the worktree untouched.
-
-        Returns the command that is left to run, if any, and the paths that were moved in.
-        """
-        self._asked_at = time.monotonic()
-        spare = self._take(lambda spare: spare.recipe == wanted)
-        try:
-            like = spare or self._seed_for(wanted)
-            handover.check(site, like, head, env_files)
-            spare = spare or self._copy(like, site.cancel)
-            moves = handover.moves(site, spare)
-        except BaseException:
-            if spare:
-                self._add(spare)
-            raise
-        try:
-            handover.move(site, spare, moves)
-        finally:
-            self._asked_at = time.monotonic()
-            self._discard(spare.folder)
-        return spare.own_part, moves
-
-    def _seed_for(self, wanted: Recipe) -> Spare:
-        if (seed := self._seed) and seed.recipe == wanted:
-            return seed
-        for other in (*self._spares, seed):
-            if other and (differences := other.recipe.differences(wanted)):
-                raise Unusable(f"the spare has other {text.some(differences, 7)}")
-        raise Unusable(self._trouble or "no spare is ready")
-
-    def _copy(self, seed: Spare, cancel: threading.Event) -> Spare:
-        try:
-            copy = clone(seed, cancel)
-        except OSError as error:
-            raise Unusable(f"the spare cannot be copied: {error.strerror}") from None
-        if self._seed is not seed:  # it was dropped meanwhile, so the copy may lack files
-            self._discard(copy.folder)
-            raise Unusable("no spare is ready")
-        return copy
+def _is_low(place: str, order: Order) -> bool:
+    return shutil.disk_usage(place).free < order.settings.prepare.warm_min_free_gb * 1e9
 
 
 def _programs_if_wanted(order: Order) -> list[str] | None:
