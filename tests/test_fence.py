@@ -52,12 +52,14 @@ def test_a_listed_port_works_for_any_client_and_opens_no_other(lab, mock_host):
 
 
 def test_the_users_settings_add_hosts_and_the_repos_do_not(lab, mock_host):
-    names = "npm", "token", "uv", "variable", "comment", "publish", "repo", "env-file"
+    names = "npm", "token", "uv", "variable", "comment", "publish", "conda-proxy", "gem-proxy", "repo", "env-file"
     servers = {name: mock_host() for name in names}
     url = {name: f"http://{server.address}/" for name, server in servers.items()}
     npmrc = f"\ufeff@org:registry = {url['npm']}\r\n; registry={url['comment']}\r\n"
     write(lab.home / ".npmrc", npmrc + f"//{servers['token'].address}/:_authToken=${{NPM_TOKEN}}\r\n")
     write(lab.home / ".config/uv/uv.toml", f'publish-url = "{url["publish"]}"\n[[index]]\nurl = "{url["uv"]}simple"\n')
+    write(lab.home / ".condarc", f"proxy_servers:\n  http: {url['conda-proxy']}\n")
+    write(lab.home / ".gemrc", f"gem: --http-proxy {url['gem-proxy']}\n")
     lab.env["GOPROXY"] = f"{url['variable']},direct"
     lab.publish({".npmrc": f"registry={url['repo']}\n", ".env": f"PIP_INDEX_URL={url['env-file']}\n"})
     start(lab, "bubblewrap", trials({name: f"{PROXIED} {url[name]}" for name in names}))

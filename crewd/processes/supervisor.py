@@ -18,7 +18,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, NoReturn
 
-_GRACE = 2.0
+_MOMENT, _GRACE = 0.02, 2.0
 
 
 def main() -> "NoReturn":
@@ -113,10 +113,21 @@ def _is_left(group: int) -> bool:
     return True
 
 
+def _ends_within(group: int, seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while _is_left(group):
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.001)
+    return True
+
+
 def _end_tree(group: int) -> None:
-    _send(_signal.SIGTERM, [*(system.descendants() if _reap()[1] else []), -group])
-    began = time.monotonic()
-    while _is_left(group) and time.monotonic() - began < 5 * _GRACE:
-        if time.monotonic() - began > _GRACE:
-            _send(_signal.SIGKILL, [*system.descendants(), -group])
-        time.sleep(0.002)
+    # Finding descendants means reading every process, and bubblewrap's last one is usually on its way out.
+    if _ends_within(group, _MOMENT):
+        return
+    _send(_signal.SIGTERM, [*system.descendants(), -group])
+    patience, deadline = _GRACE, time.monotonic() + 5 * _GRACE
+    while not _ends_within(group, patience) and time.monotonic() < deadline:
+        _send(_signal.SIGKILL, [*system.descendants(), -group])
+        patience = _MOMENT

@@ -51,7 +51,8 @@ def explain(request: Request, output: list[str], *, failed: bool) -> list[str]:
     notes = _denied_hosts(request, output, failed=failed)
     if failed:
         notes += _denied_files(request, output)
-    notes += list(_discarded(request))[:_MOST_NOTES]
+    with contextlib.suppress(OSError):  # the hook chose those files' names and modes
+        notes += list(_discarded(request))[:_MOST_NOTES]
     if git_view.set_up_missing_hooks(request):
         notes.append("this clone lacks the git hooks that the hook set up; run their installer in the main checkout")
     return notes

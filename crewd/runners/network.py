@@ -20,7 +20,10 @@ _WEB_PORTS = (443, 80)
 _FIRST_PROXY_PORT = 3128
 _URL = re.compile(r"(https?)://([^/\s\"',|?#]+)", re.I)
 _NPM_LOGIN = re.compile(r"""\s*["']?//([^/\s"']+?)(?:/|["']?:\s*$)""")
-_NOT_A_REGISTRY = re.compile(r"""\s*(?:[#;]|"?(?:[\w-]*(?<!go)proxy|publish-url|init[.-][\w.-]+)"?\s*[=: ])""", re.I)
+# A proxy's address above all: a hook that could reach it could reach anything. `http: URL` is conda's way to name one.
+_NOT_A_REGISTRY = re.compile(
+    r"""^\s*([#;]|https?:\s|publish-url|init[.-])|(?<!go)proxy["']?\s*[=: ]\s*["']?\w+://""", re.I
+)
 _PROXY_VARIABLES = (
     *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "all_proxy", "npm_config_proxy"),
     *("npm_config_https_proxy", "YARN_HTTP_PROXY", "YARN_HTTPS_PROXY", "PIP_PROXY", "CARGO_HTTP_PROXY"),
@@ -31,7 +34,7 @@ _NO_PROXY_VARIABLES = ("NO_PROXY", "no_proxy", "npm_config_noproxy", "GLOBAL_AGE
 
 def _users_registries(request: Request, settings: list[str]) -> Iterator[Host]:
     values = [value for name, value in request.env.items() if known_paths.REGISTRY_VARIABLE.search(name)]
-    for line in values + [line for line in settings if not _NOT_A_REGISTRY.match(line)]:
+    for line in values + [line for line in settings if not _NOT_A_REGISTRY.search(line)]:
         found = _URL.findall(text.without_logins(line))
         # A token for a registry counts too: the project's own settings usually say which packages come from it.
         if login := _NPM_LOGIN.match(line):

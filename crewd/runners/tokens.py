@@ -10,6 +10,7 @@ from crewd.messages.errors import UsageError
 _REFERENCE = r"\$\{\w+[?]?\}"
 _SETTING = re.compile(r"""\s*(?P<key>[^=]{1,300}?)\s*(?:=|:\s|\s)\s*["']?(?P<value>.*?)["',\s]*""")
 _LONGEST_SETTING = 4000
+_LARGEST_FILE = 20_000_000  # git's config grows with the branches
 _HARMLESS_KEY = re.compile(r"(?i)signingkey|auth-type|authenticate|keyring-provider|authors?")
 _HARMLESS_VALUE = re.compile(rf"{_REFERENCE}|true|false|")
 _SECRET_WORD = re.compile(r"(?i)(token|secret|passw\w*|_auth\w*|npmAuth\w*|api_?key)[\"']?\s*[=:]\s*(?![\"']?\$\{)\S")
@@ -21,7 +22,7 @@ _HARMLESS_LOGIN = re.compile(rf"(?:[\w.-]+:)?(?:{_REFERENCE}:?)+@|[\w.-]{{1,19}}
 def read(file: str) -> str:
     """Empty for a file that is absent or that a hook could not have used either."""
     try:
-        return os.fsdecode(documents.read_bytes(file) or b"").removeprefix("\ufeff")
+        return os.fsdecode(documents.read_bytes(file, _LARGEST_FILE) or b"").removeprefix("\ufeff")
     except UsageError:
         return ""
 
