@@ -110,3 +110,11 @@ def test_a_bad_host_in_the_settings_is_an_error(lab):
     lab.configure('sandbox.hosts = ["https://example.invalid/path"]')
     done = lab.run("crewd", check=False, timeout=30)
     assert done.returncode == 2 and "is not a host" in done.stderr
+
+
+@pytest.mark.parametrize("users_proxy", ["", "http://proxy.invalid:3128"])
+def test_npm_goes_to_its_registry_without_the_proxy_unless_the_user_has_one(lab, users_proxy):
+    lab.env["HTTPS_PROXY"] = users_proxy
+    start(lab, "bubblewrap", "printenv npm_config_noproxy >seen.out", 'sandbox.hosts = ["any-port.invalid"]')
+    names = read(ready(lab) / "seen.out").strip().split(",")
+    assert ("registry.npmjs.org" in names) == (not users_proxy) and "any-port.invalid" not in names

@@ -18,6 +18,7 @@ from crewd.runners.request import Request
 
 _WEB_PORTS = (443, 80)
 _FIRST_PROXY_PORT = 3128
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _URL = re.compile(r"(https?)://([^/\s\"',|?#]+)", re.I)
 _NPM_LOGIN = re.compile(r"""\s*["']?//([^/\s"']+?)(?:/|["']?:\s*$)""")
 # A proxy's address above all: a hook that could reach it could reach anything. `http: URL` is conda's way to name one.
@@ -29,7 +30,7 @@ _PROXY_VARIABLES = (
     *("npm_config_https_proxy", "YARN_HTTP_PROXY", "YARN_HTTPS_PROXY", "PIP_PROXY", "CARGO_HTTP_PROXY"),
     "GLOBAL_AGENT_HTTP_PROXY",
 )
-_NO_PROXY_VARIABLES = ("NO_PROXY", "no_proxy", "npm_config_noproxy", "GLOBAL_AGENT_NO_PROXY")
+_NO_PROXY_VARIABLES = ("NO_PROXY", "no_proxy", "GLOBAL_AGENT_NO_PROXY")
 
 
 def _users_registries(request: Request, settings: list[str]) -> Iterator[Host]:
@@ -95,11 +96,22 @@ def on_the_loopback(request: Request) -> Fence:
     return structs.replace(fence, port=listener.getsockname()[1], direct_ports=local, listener=listener.fileno())
 
 
+def _direct_registries(fence: Fence) -> list[str]:
+    """Through a proxy, pnpm opens a connection for each package, which makes a cold install half as long again."""
+    if fence.proxies.keys() - {"no"}:
+        return []
+    # An entry also exempts its subdomains and other ports, and only the proxy can serve those.
+    need_proxy = [name for name, port in fence.allowed if port is None or name.startswith("*")]
+    registries = (name for name in fence.names.values() if name not in known_hosts.DOWNLOADS)
+    return [name for name in registries if not any(other.endswith(name) for other in need_proxy)]
+
+
 def variables(request: Request, fence: Fence) -> dict[str, str]:
     java = [f"-D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={fence.port}" for scheme in ("http", "https")]
     return {
         **dict.fromkeys(_PROXY_VARIABLES, f"http://127.0.0.1:{fence.port}"),
-        **dict.fromkeys(_NO_PROXY_VARIABLES, "localhost,127.0.0.1,::1"),
+        **dict.fromkeys(_NO_PROXY_VARIABLES, ",".join(_LOOPBACK)),
+        "npm_config_noproxy": ",".join([*_LOOPBACK, *_direct_registries(fence)]),
         "JAVA_TOOL_OPTIONS": " ".join([request.env.get("JAVA_TOOL_OPTIONS", ""), *java]).strip(),
         "NODE_USE_ENV_PROXY": "1",
         "ELECTRON_GET_USE_PROXY": "1",
