@@ -218,6 +218,6 @@ def test_sdx_ends_what_a_killed_daemon_left_before_it_starts_again(lab, sbx):
 
 def test_sdx_says_what_it_cannot_do(lab, sbx):
     start(lab, "sdx", ":", "sandbox.network = false", "prepare.warm = true", "prepare.warm_min_free_gb = 0")
-    assert "does not mount" in eventually(lambda: spares(lab)["detail"])
+    assert "does not mount" in eventually(lambda: (spares(lab) or {}).get("detail"))
     tree = lab.create()
     assert lab.prepared(tree) == "failed" and "cannot turn the network off" in detail(lab, tree)
