@@ -382,3 +382,22 @@ def test_a_failed_teardown_is_tried_again_less_and_less_often_until_it_works():
     machine.wait(DAY)
     machine.settle()
     assert not machine.state.failed_teardowns
+
+
+def test_a_quiet_repo_is_fetched_hourly_and_a_busy_one_at_every_pass():
+    def fetches_in_two_hours(*, busy):
+        times = set()
+        for _ in range(24):
+            if busy:
+                machine.send(preparations.agent_acted, id)
+            machine.wait(300)
+            machine.settle()
+            times.add(machine.state.fetched_at)
+        return len(times)
+
+    machine = Machine()
+    id = machine.create()
+    machine.settle()
+    machine.wait(DAY)
+    machine.settle()
+    assert (fetches_in_two_hours(busy=False), fetches_in_two_hours(busy=True)) == (3, 24)

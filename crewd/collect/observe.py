@@ -48,6 +48,7 @@ class Observer:
         self._repo = repo
         self._verdicts = Verdicts(repo)
         self._remembered: dict[str, _Remembered] = {}
+        self._unpushed: dict[str, int] = {}
 
     def look(
         self,
@@ -78,9 +79,12 @@ class Observer:
         guards = Guards(settings, view.base, everyone, [view.main_branch, *(other.branch for other in everyone)])
         glances = [glance(worktree, merges[worktree.id], guards.of(worktree)) for worktree in chosen]
         found = self.complete(glances, ids if check is None else check, reread, own_pids)
-        heads = {facts.worktree.head for facts in found if facts.worktree.head and facts.merge.state != "merged"}
-        counts = unpushed.counts(self._repo.common, heads, view.base.commits)
-        return [structs.replace(facts, unpushed=counts.get(facts.worktree.head or "", 0)) for facts in found]
+        heads = set(filter(None, map(_unmerged_head, found)))
+        counts = self._unpushed
+        if check is None or check or reread or not heads <= counts.keys():
+            counts = unpushed.counts(self._repo.common, heads, view.base.commits)
+            self._unpushed = counts if only is None else self._unpushed | counts
+        return [structs.replace(facts, unpushed=counts.get(_unmerged_head(facts), 0)) for facts in found]
 
     def merges(self, view: View, worktrees: Sequence[Worktree], records: Mapping[str, Record]) -> dict[str, Merge]:
         """Unlike `look`, this may be called from any thread."""
@@ -189,6 +193,10 @@ class Observer:
         files.append(f"{paths.xdg('XDG_CONFIG_HOME', '.config')}/git/ignore")
         stamps = (os.stat(file).st_ctime_ns for file in files if os.path.exists(file))
         return int(time.monotonic() // _TRUSTED_FOR), *stamps
+
+
+def _unmerged_head(facts: Facts) -> str:
+    return "" if facts.merge.state == "merged" else facts.worktree.head or ""
 
 
 def _with_files(facts: Facts, remembered: _Remembered, *, inspected: bool) -> Facts:

@@ -109,6 +109,7 @@ class State(Struct):
     failed_lately: set[str] = set()
     """Trash entries that wait for the next timed pass before another try."""
     expiry_asked_at: float = 0
+    base_moved_at: float = 0
     fetched_at: float = 0
     fetch_failures: int = 0
     fetch_after: float = 0

@@ -1,4 +1,4 @@
-"""When to fetch the base: while something depends on it, and less often while that fails."""
+"""When to fetch the base: while something depends on it, and less often while that fails or nothing happens."""
 
 from crewd.collect.trash import Entry
 from crewd.daemon.repo.lifecycle import sweeps
@@ -8,8 +8,19 @@ from crewd.daemon.repo.turn import Turn
 from crewd.git.fetch import Outcome
 
 _LONGEST_BACKOFF = 3600
+_MOST_PASSES_BETWEEN = 12
 _FRESH_FOR = 300
 _TOPIC = "cannot fetch"
+
+
+def is_due(turn: Turn) -> bool:
+    """The longer no worktree has been used and the base has stood still, the more timed passes go without a fetch."""
+    state, now = turn.state, turn.world.now
+    activity = (max(tree.agent_seen, tree.facts.activity.at if tree.facts else now) for tree in state.trees.values())
+    quiet_for = now - max(state.watched_since, state.base_moved_at, *activity)
+    interval = state.settings.gc.interval
+    patience = min(quiet_for / 4, _MOST_PASSES_BETWEEN * interval, _LONGEST_BACKOFF)
+    return now >= state.fetch_after and now - state.fetched_at >= patience - interval
 
 
 def is_past_expiry(turn: Turn, entry: Entry, as_of: float) -> bool:
@@ -67,5 +78,6 @@ def fetch_ended(turn: Turn, order: Fetch, result: Outcome | Failure) -> None:
     state.fetched_at = order.began_at
     if offline and "fetch" not in state.askers:
         state.wanted.discard("fetch")  # from a tick that came before this failure
-    if not offline and not order.askers:
-        sweeps.sweep_due(turn)
+    if any(tree.facts and tree.facts.merge.state == "unknown" for tree in state.trees.values()):
+        sweeps.sweep_due(turn)  # the fetch may have brought what a partial clone lacked
+    turn.wish("read")

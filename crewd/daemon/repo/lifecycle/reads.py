@@ -98,6 +98,7 @@ def _take_view(turn: Turn, order: Read, reading: Reading, view: View) -> None:
     if state.base_commits and not set(view.base.commits) <= set(state.base_commits):
         turn.info("base updated", repo=state.settings.path, base=view.base.label)
         turn.announce("base_updated")
+        state.base_moved_at = turn.world.now
     state.base_commits = view.base.commits
     if before is None or view.base != before.base:
         turn.wish("refill")

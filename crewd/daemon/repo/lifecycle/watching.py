@@ -2,7 +2,7 @@
 
 from crewd.config.load import Config
 from crewd.config.schema import RepoSettings
-from crewd.daemon.repo.lifecycle import events, sweeps
+from crewd.daemon.repo.lifecycle import events, fetches, sweeps
 from crewd.daemon.repo.orders import Failure, Inspect, Measure, Refill, Shrink
 from crewd.daemon.repo.snapshot import Snapshot
 from crewd.daemon.repo.turn import Turn
@@ -34,12 +34,12 @@ def tick(turn: Turn) -> None:
     look_again(turn)
     turn.state.failed_lately.clear()
     events.retry_teardowns(turn)
-    if turn.world.now >= turn.state.fetch_after:
+    if fetches.is_due(turn):
         turn.wish("fetch")
 
 
 def woke(turn: Turn) -> None:
-    turn.state.fetch_after = 0
+    turn.state.fetch_after = turn.state.fetched_at = 0
     sweeps.call_off_all(turn)
     tick(turn)
 
