@@ -6,7 +6,7 @@ import time
 from msgspec import Struct, structs
 
 from crewd.collect.decide import USUAL_CLEAN, Decision, Facts, Standing, decide
-from crewd.collect.observe import Observer
+from crewd.collect.observe import Observer, guards_for
 from crewd.config.load import Config
 from crewd.config.schema import RepoSettings
 from crewd.git import fetch, registry
@@ -35,7 +35,7 @@ def of_repo(repo: Repo, settings: RepoSettings, config: Config, *, peek: bool = 
     would_fetch = gc.fetch and pins.PAUSE not in holds
     if peek and would_fetch:
         view = structs.replace(view, base=fetch.peek(repo, view.base, _PEEK_SECONDS, threading.Event()))
-    for facts in Observer(repo).look(view, settings, known):
+    for facts in Observer(repo).look(view, guards_for(view, settings), known):
         record, guards = known.get(facts.worktree.id), []
         if facts.worktree.id in holds:
             guards.append(Reason("pinned", "pinned"))

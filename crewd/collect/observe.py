@@ -36,6 +36,11 @@ class _Remembered(Struct, frozen=True):
     rules: tuple[int, ...]
 
 
+def guards_for(view: View, settings: RepoSettings) -> Guards:
+    everyone = list(view.worktrees.values())
+    return Guards(settings, view.base, everyone, [view.main_branch, *(other.branch for other in everyone)])
+
+
 def glance(worktree: Worktree, merge: Merge, guards: tuple[Reason, ...]) -> Facts:
     """The facts that cost no look at the worktree's files."""
     return Facts(worktree, merge, git_activity(worktree.admin), guards)
@@ -53,7 +58,7 @@ class Observer:
     def look(
         self,
         view: View,
-        settings: RepoSettings,
+        guards: Guards,
         records: Mapping[str, Record],
         *,
         only: Collection[str] | None = None,
@@ -76,7 +81,6 @@ class Observer:
             merges = Observer(self._repo).merges(view, chosen, records)
         else:
             merges = self.merges(view, chosen, records)
-        guards = Guards(settings, view.base, everyone, [view.main_branch, *(other.branch for other in everyone)])
         glances = [glance(worktree, merges[worktree.id], guards.of(worktree)) for worktree in chosen]
         found = self.complete(glances, ids if check is None else check, reread, own_pids)
         heads = set(filter(None, map(_unmerged_head, found)))

@@ -5,7 +5,7 @@ import threading
 
 from msgspec import structs
 
-from crewd.collect.guards import Guards
+from crewd.collect import observe
 from crewd.daemon.jobs.context import Context
 from crewd.daemon.repo.orders import Inspect, Inspected
 from crewd.prepare import staleness
@@ -13,9 +13,10 @@ from crewd.prepare import staleness
 
 def run(order: Inspect, context: Context, cancel: threading.Event) -> Inspected:
     view, settings, sweep = order.view, order.snapshot.settings, order.sweep
+    guards = observe.guards_for(view, settings)
     found = context.observer(view.repo).look(
         view,
-        settings,
+        guards,
         order.snapshot.records(),
         only=sweep.only,
         check=order.check,
@@ -25,6 +26,6 @@ def run(order: Inspect, context: Context, cancel: threading.Event) -> Inspected:
     )
     return Inspected(
         [structs.replace(facts, stale_lockfiles=staleness.changed_lockfiles(facts.worktree)) for facts in found],
-        Guards(settings, view.base, list(view.worktrees.values()), []).strays(settings.path, set(view.worktrees)),
+        guards.strays(settings.path, set(view.worktrees)),
         shutil.disk_usage(settings.path).free < settings.prepare.warm_min_free_gb * 1e9,
     )
