@@ -13,7 +13,7 @@ from crewd.collect.trash import Entry, Holdings
 from crewd.config.load import Config
 from crewd.config.schema import Gc, RepoSettings, Settings
 from crewd.daemon.repo import lifecycle, orders
-from crewd.daemon.repo.lifecycle import preparations, reads, sweeps, trash, watching
+from crewd.daemon.repo.lifecycle import preparations, reads, removals, sweeps, trash, watching
 from crewd.daemon.repo.orders import Failure
 from crewd.daemon.repo.state import State, Sweep, TrashRequest, World
 from crewd.git.base import Base
@@ -133,7 +133,7 @@ class Machine:
             return refusal
         yield
         if order.action == "strip":
-            self.send(sweeps.strip_began, id)
+            self.send(removals.strip_began, id)
             yield
             self.installed.discard(id)
             return 1

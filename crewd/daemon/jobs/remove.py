@@ -6,7 +6,7 @@ from crewd.collect import decide, recheck, remove, strip
 from crewd.collect.inspection import Inspection
 from crewd.collect.trash import Entry
 from crewd.daemon.jobs.context import Context
-from crewd.daemon.repo.lifecycle import sweeps
+from crewd.daemon.repo.lifecycle import removals
 from crewd.daemon.repo.orders import Act
 
 
@@ -33,6 +33,6 @@ def run(order: Act, context: Context, cancel: threading.Event) -> Entry | int | 
         return None
     if cancel.is_set():
         raise remove.Refused(recheck.CHANGED)
-    context.send(sweeps.strip_began, worktree.id)
+    context.send(removals.strip_began, worktree.id)
     context.shared.to_delete.add(strip.strip(worktree, planned))
     return planned.size

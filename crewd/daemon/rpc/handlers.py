@@ -14,16 +14,15 @@ from crewd.collect.trash import Entry
 from crewd.conditional_hooks import sources
 from crewd.conditional_hooks.format import TOOL_EVENTS
 from crewd.conditional_hooks.tool_calls import ToolCall
-from crewd.config.roots import Roots
 from crewd.daemon.registry import Registry
 from crewd.daemon.repo import lifecycle
 from crewd.daemon.repo.controller import Controller
-from crewd.daemon.repo.lifecycle import preparations, watching
+from crewd.daemon.repo.lifecycle import preparations, removals, watching
 from crewd.daemon.repo.orders import Failure
-from crewd.daemon.repo.state import TrashRequest, TrashWish, Tree
+from crewd.daemon.repo.state import TrashRequest, TrashWish
 from crewd.daemon.rpc import agents, report, sweeps
 from crewd.daemon.rpc.server import Path
-from crewd.files.paths import real
+from crewd.daemon.rpc.targets import Targets
 from crewd.git import locate
 from crewd.messages import text
 from crewd.messages.errors import CrewdError, UsageError
@@ -34,70 +33,27 @@ from crewd.store import log, pins
 from crewd.wire import replies
 
 Seconds = Annotated[float, Meta(ge=0, le=10**9)]
-_APPEARS_WITHIN, _SLIMS_WITHIN = 5, 1
+_SLIMS_WITHIN = 1
 
 
 class Handlers:
     def __init__(self, registry: Registry, out_of_time: threading.Event) -> None:
         self._registry = registry
+        self._targets = Targets(registry)
         self._agents = agents.Agents(registry, out_of_time)
-
-    def _repo(self, path: str) -> tuple[Controller, Tree | None]:
-        controller, tree = self._registry.lookup(path)
-        # A mistyped path must not stand for the worktree around it.
-        is_absent = not os.path.lexists(path) and not (tree and tree.worktree.path == real(path))
-        if is_absent and any(entry.path == path for _, entry in self._entries()):
-            raise CrewdError(f"{path} does not exist", f"`crewctl restore {shell_word(path)}` brings it back")
-        if controller is None:
-            raise CrewdError(
-                f"{path} is not in a repo that crewd knows", f"`crewctl add {shell_word(path)}` adds its repo"
-            )
-        if controller.snapshot.view is None:
-            raise CrewdError("; ".join(controller.snapshot.warnings.values()) or f"{controller.path} cannot be read")
-        if is_absent:
-            raise CrewdError(f"{path} does not exist")
-        return controller, tree
-
-    def _worktree(self, path: str) -> tuple[Controller, Tree]:
-        controller, tree = self._repo(path)
-        if tree is None:
-            raise CrewdError(f"{path} is not in a linked worktree", "name one; `crewctl status` lists them")
-        return controller, tree
-
-    def _choose(self, paths: tuple[str, ...], *, worktrees_only: bool = False) -> dict[Controller, sweeps.Ids]:
-        """The worktrees at these paths. A path in a main checkout stands for all of its repo's; none, for all."""
-        chosen: dict[Controller, sweeps.Ids] = {} if paths else dict.fromkeys(self._registry.watched())
-        for path in paths:
-            controller, tree = self._registry.lookup(path, fresh=False)  # the sweep reads each repo, once
-            if not (controller and tree and tree.worktree.path == path):
-                controller, tree = self._worktree(path) if worktrees_only else self._repo(path)
-            if tree is None and _is_a_worktrees_place(controller, path):
-                raise CrewdError(f"{path} is not a worktree")
-            ids = chosen.get(controller, frozenset())
-            chosen[controller] = None if tree is None or ids is None else ids | {tree.worktree.id}
-        return chosen
-
-    def _entries(self) -> list[tuple[Controller, Entry]]:
-        """Oldest first. A repo that has moved is read first, so that its old place then gives up its entries."""
-        controllers = sorted(self._registry.controllers.values(), key=lambda each: not each.snapshot.active)
-        for controller in controllers:
-            if controller.snapshot.view is None:
-                controller.have_done("read")
-        found = [(controller, entry) for controller in controllers for entry in controller.snapshot.entries.values()]
-        return sorted(found, key=lambda pair: pair[1].removed_at)
 
     def ping(self) -> replies.Ping:
         return {"version": __version__, "pid": os.getpid(), "path": os.environ.get("PATH", "")}
 
     def status(self, path: Path | None = None, refresh: bool = False) -> replies.Status:
-        controller, tree = self._repo(path) if path else (None, None)
+        controller, tree = self._targets.repo(path) if path else (None, None)
         controllers = [controller] if controller else self._registry.watched()
         if refresh:
             sweeps.in_each(dict.fromkeys(controllers, frozenset([tree.worktree.id]) if tree else None), sweeps.judge)
         return report.status(self._registry, controllers, tree.worktree.id if tree else None)
 
     def why(self, path: Path) -> replies.Why:
-        controller, tree = self._worktree(path)
+        controller, tree = self._targets.worktree(path)
         for judged, decision in sweeps.judge(controller, frozenset([tree.worktree.id])):
             snapshot = controller.snapshot
             base = snapshot.view.base.label if snapshot.view else None
@@ -111,7 +67,7 @@ class Handlers:
         ignore_activity: bool = False,
         from_hook: bool = False,
     ) -> replies.Sweep:
-        chosen, intent = self._choose(paths), Intent(ignore_activity=ignore_activity)
+        chosen, intent = self._targets.choose(paths), Intent(ignore_activity=ignore_activity)
         if dry_run:
             rows = sweeps.in_each(chosen, lambda repo, ids: sweeps.dry_run(repo, ids, intent))
         else:
@@ -133,19 +89,23 @@ class Handlers:
     ) -> replies.Done:
         if older_than is not None:  # something else may have collected one since `clean` made its plan
             paths = tuple(filter(os.path.lexists, paths))
-        chosen = self._choose(paths, worktrees_only=True) if paths else {}
+        chosen = self._targets.choose(paths, worktrees_only=True) if paths else {}
         intent, stopped = Intent(retire=True, older_than=older_than, own_pids=own_pids), {}
         for tree, decision in sweeps.in_each(chosen if stop else {}, lambda repo, ids: sweeps.judge(repo, ids, intent)):
             if {reason.code for reason in decision.reasons} == {"in_use"}:  # else they would be ended for nothing
                 stopped[tree.worktree.id] = eviction.stop_everything_in(tree.worktree.path, own_pids)
         swept = sweeps.in_each(chosen, lambda repo, ids: sweeps.carry_out(repo, ids, intent, from_hook=from_hook))
+        judged = {row["id"] for row in swept}
+        for controller, ids in chosen.items():
+            if any(id in controller.snapshot.trees and id not in judged for id in ids or ()):
+                raise CrewdError(f"{controller.path} cannot be swept", "`crewctl status` says why")
         rows = [replies.Retired(**row, stopped=stopped.get(row["id"], [])) for row in swept]
         return {"collected": [row for row in rows if row["done"]], "kept": [row for row in rows if not row["done"]]}
 
     def clean(
         self, paths: tuple[Path, ...] = (), older_than: Seconds = CLEAN_OLDER_THAN, own_pids: tuple[int, ...] = ()
     ) -> replies.Clean:
-        chosen, intent = self._choose(paths), Intent(retire=True, older_than=older_than, own_pids=own_pids)
+        chosen, intent = self._targets.choose(paths), Intent(retire=True, older_than=older_than, own_pids=own_pids)
         rows = sweeps.in_each(chosen, lambda repo, ids: sweeps.plan_clean(repo, ids, intent))
         rows.sort(key=lambda row: -(row["size"] or 0))
         going = [report.candidate(row) for row in rows if row["gc"]["verdict"] == "collect"]
@@ -158,14 +118,7 @@ class Handlers:
 
     def wait(self, path: Path, timeout: Seconds = 10**9) -> replies.Waited:
         began = time.monotonic()
-        controller, tree = self._registry.lookup(path, discover=True)
-        is_expected = not tree and any(_is_a_worktrees_place(each, path) for each in self._registry.watched())
-        # `git worktree add` may only just have been started.
-        while not tree and is_expected and time.monotonic() - began < min(timeout, _APPEARS_WITHIN):
-            time.sleep(0.02)
-            controller, tree = self._registry.lookup(path)
-        if not (controller and tree):
-            controller, tree = self._worktree(path) if is_expected else self._repo(path)
+        controller, tree = self._targets.soon(path, timeout)
         paused = controller.world().paused
         if tree is None:
             main = replies.Preparation(
@@ -184,7 +137,7 @@ class Handlers:
         )
 
     def prepare(self, path: Path) -> replies.Queued:
-        controller, tree = self._worktree(path)
+        controller, tree = self._targets.worktree(path)
         if tree.worktree.fault in ("missing", "symlink"):
             raise CrewdError(f"{tree.worktree.path} is not a plain folder")
         if not tree.record.managed:
@@ -197,7 +150,7 @@ class Handlers:
         return {"path": tree.worktree.path}
 
     def plan(self, path: Path) -> replies.Plan:
-        controller, tree = self._repo(path)
+        controller, tree = self._targets.repo(path)
         snapshot, worktree = controller.snapshot, tree.worktree if tree else None
         assert snapshot.view
         branch, released = (tree.worktree.branch, tree.record.released) if tree else (None, "")
@@ -211,19 +164,19 @@ class Handlers:
             raise UsageError("a branch's name has 1 to 1,000 characters")
         watched = self._registry.watched()
         means_the_only_repo = len(watched) == 1 and locate.checkout_around(path) is None
-        controller = self._repo(watched[0].path if means_the_only_repo else path)[0]
+        controller = self._targets.repo(watched[0].path if means_the_only_repo else path)[0]
         controller.send(preparations.set_task, branch, skip)
         return {"repo": controller.path, "branch": branch, "skip": skip}
 
     def trash(self) -> replies.Trash:
         deadline = time.monotonic() + _SLIMS_WITHIN  # only then is it known what an entry holds
-        for controller in {controller for controller, _ in self._entries()}:
+        for controller in {controller for controller, _ in self._targets.entries()}:
             controller.wait_for(lifecycle.trash.is_slim, deadline - time.monotonic())
-        found = self._entries()
+        found = self._targets.entries()
         return {"entries": [listing.describe(entry, each.snapshot.settings.gc.keep_trash) for each, entry in found]}
 
     def empty_trash(self, ids: tuple[str, ...]) -> replies.Emptied:
-        chosen = [(controller, entry) for controller, entry in self._entries() if entry.id in ids]
+        chosen = [(controller, entry) for controller, entry in self._targets.entries() if entry.id in ids]
         for controller, entry in chosen:
             _ask_of_entry(controller, entry, "empty")
         return {"emptied": [entry.id for _, entry in chosen]}
@@ -234,7 +187,7 @@ class Handlers:
             pins.place(tree.worktree.id)
             agents.need(controller, tree, by_agent=False)
             return {"path": path, "branch": tree.worktree.branch, "missing": []}
-        for controller, entry in reversed(self._entries()):
+        for controller, entry in reversed(self._targets.entries()):
             if id == entry.id or path == entry.path:
                 restored = _ask_of_entry(controller, entry, "restore")
                 controller.have_done("read")
@@ -242,10 +195,10 @@ class Handlers:
         raise CrewdError(f"nothing in the trash is called {id or path}", "`crewctl trash` lists what is there")
 
     def pin(self, path: Path, pinned: bool) -> replies.Pinned:
-        controller, tree = self._worktree(path)
+        controller, tree = self._targets.worktree(path)
         (pins.place if pinned else pins.lift)(tree.worktree.id)
         controller.send(lifecycle.sweeps.pin_changed, tree.worktree.id)
-        controller.wait_for(lifecycle.sweeps.nothing_is_moving, None)  # so that it holds by the time this returns
+        controller.wait_for(removals.nothing_is_moving, None)  # so that it holds by the time this returns
         if tree.worktree.id not in controller.snapshot.trees:
             raise CrewdError(
                 f"{tree.worktree.path} was collected just now",
@@ -260,7 +213,7 @@ class Handlers:
         for controller in self._registry.watched():
             controller.send(watching.look_again)
         for controller in self._registry.watched() if paused else ():
-            controller.wait_for(lifecycle.sweeps.nothing_is_moving, None)
+            controller.wait_for(removals.nothing_is_moving, None)
         return {"paused": paused}
 
     def reload(self) -> replies.Reloaded:
@@ -295,11 +248,3 @@ def _ask_of_entry(controller: Controller, entry: Entry, what: TrashWish) -> Any:
     if isinstance(answer, Failure):
         raise CrewdError(answer.cause, answer.hint)
     return answer
-
-
-def _is_a_worktrees_place(controller: Controller, path: str) -> bool:
-    """Whether `path` is where a worktree would be, and is not some folder of a main checkout."""
-    roots = Roots(controller.snapshot.settings)
-    if os.path.lexists(path):
-        return not os.path.isdir(f"{path}/.git") and os.path.dirname(path) in roots.folders
-    return roots.manages(path)

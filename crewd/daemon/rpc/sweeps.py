@@ -10,7 +10,7 @@ from typing import TypeVar
 from crewd.collect.decide import AUTOMATIC, Decision, Intent
 from crewd.daemon.jobs.fetch import ASKED_TIMEOUT
 from crewd.daemon.repo.controller import Controller
-from crewd.daemon.repo.lifecycle import events, sweeps, trash
+from crewd.daemon.repo.lifecycle import events, removals, sweeps, trash
 from crewd.daemon.repo.state import Sweep, Tree
 from crewd.daemon.rpc import report
 from crewd.git import fetch
@@ -65,18 +65,13 @@ def carry_out(controller: Controller, ids: Ids, intent: Intent, *, from_hook: bo
     for _ in range(_ROUNDS):
         swept = {tree.worktree.id: (tree, decision) for tree, decision in judge(controller, ids, intent, act=True)}
         judged |= swept
-        controller.wait_for(sweeps.nothing_is_moving, None)
+        controller.wait_for(removals.nothing_is_moving, None)
         # A hook that calls crewctl would be waiting for itself.
-        if (
-            from_hook
-            or controller.world().paused
-            or not controller.wait_for(lambda s: not s.pending_events, _HOOK_WAIT)
-        ):
+        if from_hook or controller.world().paused:
             break
-        here = controller.snapshot.trees
-        ids = frozenset(
-            id for id, (tree, decision) in swept.items() if id in here and sweeps.awaits_hooks(tree, decision)
-        )
+        if not controller.wait_for(lambda snapshot: not snapshot.pending_events, _HOOK_WAIT):
+            break
+        ids = frozenset(id for id in swept if id in controller.snapshot.trees and sweeps.awaits_hooks(*swept[id]))
         if not ids:
             break
     snapshot, world, rows = controller.snapshot, controller.world(), []

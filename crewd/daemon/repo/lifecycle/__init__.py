@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from crewd.daemon.repo import orders
-from crewd.daemon.repo.lifecycle import events, fetches, preparations, reads, sizes, sweeps, trash, watching
+from crewd.daemon.repo.lifecycle import events, fetches, preparations, reads, removals, sizes, sweeps, trash, watching
 from crewd.daemon.repo.state import State, World
 from crewd.daemon.repo.turn import Turn
 
@@ -15,7 +15,7 @@ _WHEN_IT_ENDS: dict[type[orders.Order], Callable[[Turn, Any, Any], None]] = {
     orders.Read: reads.read_ended,
     orders.Prepare: preparations.preparation_ended,
     orders.Inspect: sweeps.inspection_ended,
-    orders.Act: sweeps.act_ended,
+    orders.Act: removals.act_ended,
     orders.Restore: trash.restore_ended,
     orders.Shrink: trash.shrink_ended,
     orders.Tidy: trash.tidy_ended,

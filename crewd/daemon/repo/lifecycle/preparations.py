@@ -2,7 +2,7 @@
 
 import functools
 
-from crewd.daemon.repo.lifecycle import sizes, sweeps
+from crewd.daemon.repo.lifecycle import removals, sizes, sweeps
 from crewd.daemon.repo.orders import Failure, Prepare
 from crewd.daemon.repo.turn import Turn
 from crewd.prepare.preparation import Outcome
@@ -17,7 +17,7 @@ def request(turn: Turn, id: str, vouched_for: str | None) -> None:
     tree = turn.state.trees.get(id)
     if tree and tree.record.phase != "running":
         turn.change_record(id, phase="requested", detail="", released=vouched_for or tree.record.released)
-        sweeps.call_off(turn, id)
+        removals.call_off(turn, id)
 
 
 def need(turn: Turn, id: str, *, by_agent: bool, reinstall: bool) -> None:
@@ -31,7 +31,7 @@ def need(turn: Turn, id: str, *, by_agent: bool, reinstall: bool) -> None:
     wanted = (by_agent and record.phase == "adopted") or (reinstall and record.phase in ("ready", "adopted", "failed"))
     if record.managed and (record.phase == "stripped" or stripping or (wanted and not turn.world.paused)):
         turn.change_record(id, phase="queued", detail="")
-    sweeps.call_off(turn, id)
+    removals.call_off(turn, id)
 
 
 def agent_acted(turn: Turn, id: str) -> None:
@@ -39,7 +39,7 @@ def agent_acted(turn: Turn, id: str) -> None:
         tree = turn.change_tree(id, agent_seen=turn.world.now)
         if abs(turn.world.now - tree.record.agent_seen) >= _SAVE_ACTIVITY_EVERY:
             turn.change_record(id, agent_seen=turn.world.now)
-        sweeps.call_off(turn, id)
+        removals.call_off(turn, id)
 
 
 def set_task(turn: Turn, branch: str, skip: bool) -> None:

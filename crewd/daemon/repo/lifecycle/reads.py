@@ -3,7 +3,7 @@
 from msgspec import structs
 
 from crewd.collect.trash import Entry
-from crewd.daemon.repo.lifecycle import sweeps
+from crewd.daemon.repo.lifecycle import removals, sweeps
 from crewd.daemon.repo.orders import Act, Failure, Read, Reading, Restore, Tidy
 from crewd.daemon.repo.state import Tree
 from crewd.daemon.repo.turn import Turn
@@ -91,7 +91,7 @@ def _take_view(turn: Turn, order: Read, reading: Reading, view: View) -> None:
     for id, record in list(state.unlisted.items()):
         may_return = id in reading.half_written or id in unsettled or record.path in state.moved_paths
         if id not in listed and not may_return and "recover" not in state.wanted:
-            sweeps.worktree_gone(turn, id, state.unlisted.pop(id), announce=record.managed)
+            removals.worktree_gone(turn, id, state.unlisted.pop(id), announce=record.managed)
     for worktree in view.worktrees.values():
         if worktree.path not in state.moved_paths:
             _list(turn, worktree, worktree.id in reading.managed, adopt_before)

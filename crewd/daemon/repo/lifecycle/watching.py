@@ -2,7 +2,7 @@
 
 from crewd.config.load import Config
 from crewd.config.schema import RepoSettings
-from crewd.daemon.repo.lifecycle import events, fetches, sweeps
+from crewd.daemon.repo.lifecycle import events, fetches, removals, sweeps
 from crewd.daemon.repo.orders import Failure, Inspect, Measure, Refill, Shrink
 from crewd.daemon.repo.snapshot import Snapshot
 from crewd.daemon.repo.turn import Turn
@@ -17,7 +17,7 @@ def configure(turn: Turn, config: Config, settings: RepoSettings, new_since: flo
     if state.watched and not watched:
         turn.cancelled += state.running
     elif settings != state.settings:
-        sweeps.call_off_all(turn)
+        removals.call_off_all(turn)
     state.config, state.settings, state.watched = config, settings, watched
     look_again(turn)
 
@@ -27,7 +27,7 @@ def look_again(turn: Turn) -> None:
     sweeps.sweep_due(turn)
     refill_due(turn)
     if turn.world.paused:
-        sweeps.call_off_all(turn)
+        removals.call_off_all(turn)
 
 
 def tick(turn: Turn) -> None:
@@ -40,7 +40,7 @@ def tick(turn: Turn) -> None:
 
 def woke(turn: Turn) -> None:
     turn.state.fetch_after = turn.state.fetched_at = 0
-    sweeps.call_off_all(turn)
+    removals.call_off_all(turn)
     tick(turn)
 
 
