@@ -5,43 +5,21 @@ import itertools
 import os
 import re
 import shutil
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 
 from crewd.collect.trash import SHELVED, Entry
 from crewd.files import folders
 from crewd.git import packs, reflog, unregistered, verdicts
-from crewd.git.command import fields, git, lines
+from crewd.git.ancestry import Parents, beyond, reach
+from crewd.git.command import fields, git
 from crewd.messages import text
 from crewd.messages.errors import CrewdError
 from crewd.model import Repo
 
-Parents = dict[str, list[str]]
 _REBASE_STEP = re.compile(r"(rebase|pull)\b.*?\((pick|reword|edit|squash|fixup|continue|merge)\): ")
 _REBASE_START = re.compile(r"(rebase|pull)\b.*?\(start\): ")
 _REBASE_END = re.compile(r"(rebase|pull)\b.*?\(finish\): ")
 _REBASE_ABORT = re.compile(r"(rebase|pull)\b.*?\(abort\): ")
-
-
-def beyond(common: str, tips: Iterable[str], bases: Iterable[str], *options: str) -> Parents:
-    """The commits that `tips` reach and `bases` do not."""
-    revisions = lines([*tips, *(f"^{commit}" for commit in bases)])
-    output = git(common, "rev-list", "--parents", "--ignore-missing", "--stdin", *options, stdin=revisions)
-    return {commit: parents for commit, *parents in map(str.split, fields(output, "\n"))}
-
-
-def reach(tips: Iterable[str], graph: Parents) -> set[str]:
-    seen, pending = set(), list(tips)
-    while pending:
-        commit = pending.pop()
-        if commit in graph and commit not in seen:
-            seen.add(commit)
-            pending += graph[commit]
-    return seen
-
-
-def independent(commits: Collection[str], graph: Parents) -> list[str]:
-    below = reach((parent for commit in commits for parent in graph.get(commit, ())), graph)
-    return sorted(commit for commit in commits if commit in graph and commit not in below)
 
 
 def not_replaced(logs: dict[str, list[reflog.Line]], graph: Parents) -> set[str]:

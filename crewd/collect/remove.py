@@ -12,7 +12,7 @@ from crewd.collect import commits, inspection, lfs, pool, presence, restore, sta
 from crewd.collect.decide import Action, Intent
 from crewd.collect.inspection import Inspection
 from crewd.collect.trash import Entry
-from crewd.git import branches, packs, reflog
+from crewd.git import ancestry, branches, packs, reflog
 from crewd.git.command import git
 from crewd.git.reader import reading
 from crewd.git.registry import head_of
@@ -98,8 +98,8 @@ def _describe(removal: Removal, rests_on: tuple[str, ...]) -> Entry:
     logs = reflog.read(worktree.admin, ["HEAD", ref] if worktree.branch else ["HEAD"])
     held = {head, *commits.own_refs(worktree.admin)}
     everything = held | {line.commit for log in logs.values() for line in log}
-    graph = commits.beyond(repo.common, everything, rests_on)
-    others = [tip for tip in commits.independent(held | commits.not_replaced(logs, graph), graph) if tip != head]
+    graph = ancestry.beyond(repo.common, everything, rests_on)
+    others = [tip for tip in ancestry.independent(held | commits.not_replaced(logs, graph), graph) if tip != head]
     branch = None
     if worktree.branch:
         with reading(repo) as reader:
@@ -118,13 +118,13 @@ def _describe(removal: Removal, rests_on: tuple[str, ...]) -> Entry:
         tree=os.path.join(trash.storage(repo, os.path.dirname(worktree.path)), id),
         head=head,
         branch=branch,
-        pins=commits.independent(everything, graph),
+        pins=ancestry.independent(everything, graph),
         submodules={},
         released=removal.record.released,
         port=removal.record.port,
         pool=pool.of(repo, lambda: trash.storage(repo, repo.path)),
         work=[head, *others],
-        commits_on_branch=len(commits.reach([head], graph)) if branch and removal.action == "shelve" else 0,
+        commits_on_branch=len(ancestry.reach([head], graph)) if branch and removal.action == "shelve" else 0,
     )
     unsure = others if removal.merged or branch else entry.work
     unique = commits.count_unique(entry, unsure, removal.view.base.configured) if unsure else 0

@@ -5,10 +5,9 @@ import os
 import threading
 import time
 
-from crewd.collect import commits
 from crewd.collect.trash import Entry
 from crewd.files import folders
-from crewd.git import branches, registry, verdicts
+from crewd.git import ancestry, branches, registry, verdicts
 from crewd.git.base import Base
 from crewd.git.branches import Branch
 from crewd.git.command import fields, git
@@ -33,8 +32,8 @@ class Stacks:
         with reading(repo) as reader:
             heads = [registry.head_of(git_dir, reader) for git_dir in (repo.common, *registry.admins(repo))]
         self._tips = {commit for commit, _, _ in rows} | {head for branch, head in heads if head and not branch}
-        self._graph = commits.beyond(repo.common, self._tips, base.commits)
-        self._children: commits.Parents = {commit: [] for commit in self._graph}
+        self._graph = ancestry.beyond(repo.common, self._tips, base.commits)
+        self._children: ancestry.Parents = {commit: [] for commit in self._graph}
         for commit, parents in self._graph.items():
             for parent in self._graph.keys() & parents:
                 self._children[parent].append(commit)
@@ -43,10 +42,10 @@ class Stacks:
             self._trackers[upstream].add(commit)
 
     def has_work_on(self, branch: Branch) -> bool:
-        history = commits.reach([branch.head], self._graph)
-        own = history - commits.reach(history & self._tips - {branch.head}, self._graph)
+        history = ancestry.reach([branch.head], self._graph)
+        own = history - ancestry.reach(history & self._tips - {branch.head}, self._graph)
         if history:
-            stacked = (commits.reach(own, self._children) - history) & self._tips
+            stacked = (ancestry.reach(own, self._children) - history) & self._tips
         else:  # the base has its very commits, so only a branch that tracks it has any use for the name
             stacked = self._trackers[branch.ref] & self._graph.keys()
         return bool(stacked and verdicts.unlanded(self._repo, self._base.configured, stacked))

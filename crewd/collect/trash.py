@@ -183,22 +183,10 @@ def delete_released_pins(entry: Entry) -> None:
 
 def discard(entry: Entry) -> None:
     """Delete whatever is left of the entry. The manifests go last, so that this can be repeated."""
-    with contextlib.suppress(PermissionError):
-        folders.delete(entry.doomed)
-    if os.path.lexists(entry.doomed):  # another user's files in a cache must not hold up a restore
-        place = paths.make_private(os.path.join(os.path.dirname(os.path.dirname(entry.tree)), "doomed"))
-        os.rename(entry.doomed, f"{place}/{entry.id}")
-        log.warning("cannot delete a leftover yet", path=f"{place}/{entry.id}")
-    failure = None
-    for part in entry.tree, entry.backup, entry.admin, f"{entry.admin}.swap.part", entry.store:
-        try:
-            folders.delete(part)
-        except PermissionError as error:
-            failure = CrewdError(f"cannot delete {error.filename}: {error.strerror}", f"delete {part} as its owner")
-    if failure:
-        raise failure
-    if os.path.lexists(entry.tree):
-        raise CrewdError(f"{entry.tree} cannot be deleted", "unmount any filesystem in it, or delete it as its owner")
+    for part in entry.tree, entry.doomed:
+        _delete_or_abandon(part)
+    for part in entry.backup, entry.admin, f"{entry.admin}.swap.part", entry.store:
+        folders.delete(part)
     if entry.pool:
         pool.leave(entry.repo, entry.pool, entry.id)
     elif os.path.isdir(entry.repo.common):
@@ -206,6 +194,20 @@ def discard(entry: Entry) -> None:
     for manifest in _manifests(entry):
         with contextlib.suppress(FileNotFoundError):
             os.unlink(manifest)
+
+
+def _delete_or_abandon(folder: str) -> None:
+    """Another user's files, such as a container leaves, must hold up neither a restore nor an expiry."""
+    with contextlib.suppress(PermissionError):
+        folders.delete(folder)
+    if not os.path.lexists(folder):
+        return
+    if folders.holds_a_mount(folder):
+        raise CrewdError(f"a filesystem is mounted in {folder}", "unmount it and try again")
+    storage, name = os.path.split(folder)
+    place = os.path.join(paths.make_private(f"{os.path.dirname(storage)}/doomed"), name)
+    os.rename(folder, place)
+    log.warning("cannot delete another user's files; delete them as their owner", path=place)
 
 
 def size(entry: Entry) -> int:

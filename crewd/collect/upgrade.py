@@ -6,8 +6,8 @@ from msgspec import structs
 
 from crewd.collect import commits, lfs, pool, trash
 from crewd.collect.trash import Entry
+from crewd.git import ancestry, packs, reflog
 from crewd.git import base as bases
-from crewd.git import packs, reflog
 from crewd.git.reader import reading
 
 
@@ -21,9 +21,9 @@ def to_current(entry: Entry) -> Entry:
     rests_on, pins = base.published or base.commits, packs.present(repo.common, {entry.head, *entry.pins})
     logs = reflog.read(entry.admin, ["HEAD"]) if os.path.isdir(entry.admin) else {}
     logs["branch"] = entry.branch.log if entry.branch else []
-    graph = commits.beyond(repo.common, pins, rests_on)
+    graph = ancestry.beyond(repo.common, pins, rests_on)
     replaced = {line.commit for log in logs.values() for line in log} - commits.not_replaced(logs, graph)
-    work = [entry.head, *commits.independent(pins - replaced - {entry.head}, graph)]
+    work = [entry.head, *ancestry.independent(pins - replaced - {entry.head}, graph)]
     own_pool = pool.of(repo, lambda: trash.storage(repo, repo.path))
     pool.join(repo, own_pool, entry.id, rests_on)
     pool.fill(repo, own_pool, entry.removed_at)

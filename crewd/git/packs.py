@@ -2,12 +2,11 @@
 
 from collections.abc import Collection, Sequence
 
-from crewd.files import paths
+from crewd.files import folders, paths
 from crewd.git.command import fields, git, lines
 from crewd.git.unregistered import quoted
 from crewd.messages.errors import GitError
 
-_PARTIAL_CLONES = "--missing=allow-promisor"
 _SECONDS = 3600
 
 
@@ -27,7 +26,7 @@ def write(
 ) -> str:
     """Pack what `wanted` reaches and `known` does not into the object folder `into`. Returns its hash, if any."""
     paths.make_private(f"{into}/pack")
-    options = ("--quiet", "--revs", "--non-empty", "--window=0", "--compression=1", _PARTIAL_CLONES)
+    options = ("--quiet", "--revs", "--non-empty", "--window=0", "--compression=1", "--missing=allow-promisor")
     revisions = lines([*wanted, *(f"^{oid}" for oid in known)])
     env = also_reading(sources) | {"GIT_OBJECT_DIRECTORY": into}
     command = ("-c", "pack.packSizeLimit=0", "pack-objects", *options, f"{into}/pack/{name}")
@@ -44,12 +43,14 @@ def present(common: str, oids: Collection[str], sources: Sequence[str] = ()) -> 
 def are_whole(common: str, wanted: Collection[str], known: Collection[str], sources: Sequence[str] = ()) -> bool:
     """Whether all is there that `wanted` reaches and `known` does not."""
     revisions = lines([*wanted, *(f"^{oid}" for oid in known)])
+    # A partial clone lacks files by design. Newer gits let `--missing` excuse missing commits too.
+    is_partial = any(file.endswith(".promisor") for file in folders.children(f"{common}/objects/pack"))
+    query = ("rev-list", "--quiet", "--stdin", *(() if is_partial else ["--objects"]))
     try:
-        query = ("rev-list", "--objects", "--quiet", _PARTIAL_CLONES, "--stdin")
         git(common, *query, stdin=revisions, env=also_reading(sources), timeout=_SECONDS)
     except GitError:
         return False
-    return True
+    return not is_partial or present(common, wanted, sources) == set(wanted)
 
 
 def tips(common: str) -> set[str]:
