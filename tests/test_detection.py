@@ -1,8 +1,8 @@
 """Installs worked out from lockfiles, and their spares. Real package managers are in `test_installers.py`."""
 
 import json
-import os
 import shutil
+import sys
 import threading
 import time
 
@@ -16,6 +16,7 @@ from crewd.prepare import detect, duplicate, plan, relocate
 from crewd.prepare.forecast import Order
 from crewd.prepare.stock import Stock
 from crewd.processes import process
+from crewd.system import opened
 from tests.lab import eventually, read, write
 from tests.sandboxes import detail, ready, script, spares
 
@@ -156,15 +157,22 @@ def test_the_projects_own_scripts_see_only_the_worktrees_source(lab):
 
 
 @pytest.mark.parametrize("changed", ["schema", "local/new"], ids=["read by a dependency", "local package"])
-def test_a_spare_does_not_outlive_what_its_install_read(lab, need, changed):
-    os.utime(probe := write(lab.top / "probe"), (1, 2))
-    need(read(probe) and probe.stat().st_atime > 1, "access times")
+def test_a_spare_does_not_outlive_what_its_install_read(lab, changed):
     project(lab, {"dependencies": {"local": "file:local"}}, {"schema": "1\n", "local/package.json": "{}"})
     other = ready(lab, "first")
     lab.commit(other, {changed: "2\n"})
     stocked(lab)
     assert "that the install reads has changed" in lab.ctl("logs", ready(lab, "changed", "first")).stdout
     assert detail(lab, ready(lab, "same")) == "from a warm spare"
+
+
+def test_a_file_that_was_opened_counts_even_if_its_access_time_stands_still(tmp_path, need):
+    need(sys.platform == "linux", "inotify")
+    files = [write(tmp_path / name).name for name in ("read", "opened", "left")]
+    with opened.watch(str(tmp_path), files) as found:
+        read(tmp_path / "read")
+        (tmp_path / "opened").open().close()
+    assert found == {"read", "opened"}
 
 
 def test_a_repo_with_no_worktree_lately_gets_no_spares(lab):

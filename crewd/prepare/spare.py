@@ -25,11 +25,11 @@ from crewd.prepare.recipe import Recipe
 from crewd.prepare.relocate import Baked, Marks, Unusable
 from crewd.runners import grants
 from crewd.store.hook_log import HookLog
+from crewd.system import opened
 
 _OWN_VARIABLES = re.compile(r"CREWD_(PORT|BRANCH|WORKTREE_ID)")
 _TRACED_GIT_COMMAND = re.compile(rb"trace: built-in: git (\S+)")
 _READS_HISTORY = {b"describe", b"log", b"rev-list", b"show"}
-_NEVER_READ = 10**9
 _MOST_PATHSPECS = 200
 
 
@@ -132,13 +132,10 @@ class Checkout:
         own_part.remove_scripts(site.tree, split.scripted)
         known = {file.path for file in status.tracked(site.admin, site.tree, *self._inputs)}
         others = [file.path for file in self._tracked if file.path not in known and file.mode not in (GITLINK, SYMLINK)]
-        # A dependency's own script may read the project's files. Reading a file moves so old an access time.
-        for path in others:
-            os.utime(f"{site.tree}/{path}", ns=(_NEVER_READ, os.lstat(f"{site.tree}/{path}").st_mtime_ns))
-        self._run(Step("detected", split.dependencies), {})
-        read = [path for path in others if os.lstat(f"{site.tree}/{path}").st_atime_ns != _NEVER_READ]
+        with opened.watch(site.tree, others) as also_opened:  # a dependency's script may read the project's files
+            self._run(Step("detected", split.dependencies), {})
         git(site.admin, "checkout-index", "--force", "-z", "--stdin", tree=site.tree, stdin=lines(split.scripted, "\0"))
-        read += split.local_packages
+        read = sorted(also_opened) + split.local_packages
         everything = len(read) > _MOST_PATHSPECS or "." in read
         return split.own, ["."] if everything else [f":(literal){path}" for path in read]
 
