@@ -118,6 +118,12 @@ def test_the_sandbox_is_blamed_only_when_it_is_to_blame_and_credentials_are_not_
     assert "may hold credentials" in detail(lab, prying) and "--read" not in detail(lab, prying)
 
 
+def test_pnpm_is_told_of_a_store_that_does_not_exist_yet(lab, runner):
+    lab.env["PATH"] = f"{script(lab.top / 'bin/pnpm', 'true').parent}:{lab.env['PATH']}"
+    start(lab, runner, "cp $XDG_CONFIG_HOME/pnpm/rc rc.out")
+    assert f"store-dir={lab.home}/" in read(ready(lab) / "rc.out")
+
+
 def test_the_users_pinned_pnpm_is_not_downloaded_again_nor_changed(lab, runner):
     lab.env["PNPM_HOME"] = str(lab.home / "pnpm")
     script(lab.home / "pnpm/.tools/pnpm/9.0.0/bin/pnpm", "true")

@@ -7,7 +7,7 @@ import signal
 import psutil
 import pytest
 
-from crewd.runners import choice
+from crewd.runners import choice, known_hosts
 from tests.lab import eventually, is_running, read, write
 from tests.mock_hosts import mock_hosts  # noqa: F401
 from tests.sandboxes import detail, passed, ready, setting, start, trials
@@ -88,7 +88,7 @@ def test_the_users_own_proxy_is_used_and_never_hears_of_a_refused_host(lab, mock
 
 
 def test_only_allowed_names_resolve(lab):
-    names = "registry.npmjs.org", "db.corp.invalid", "unlisted.invalid"
+    names = known_hosts.REGISTRIES[0], "db.corp.invalid", "unlisted.invalid"
     commands = {name: f"getent hosts {name} | grep ^127" for name in names}
     start(lab, "bubblewrap", trials(commands), 'sandbox.hosts = ["db.corp.invalid:5432"]')
     assert passed(ready(lab)) == set(names[:2])
@@ -117,4 +117,4 @@ def test_npm_goes_to_its_registry_without_the_proxy_unless_the_user_has_one(lab,
     lab.env["HTTPS_PROXY"] = users_proxy
     start(lab, "bubblewrap", "printenv npm_config_noproxy >seen.out", 'sandbox.hosts = ["any-port.invalid"]')
     names = read(ready(lab) / "seen.out").strip().split(",")
-    assert ("registry.npmjs.org" in names) == (not users_proxy) and "any-port.invalid" not in names
+    assert (known_hosts.REGISTRIES[0] in names) == (not users_proxy) and "any-port.invalid" not in names

@@ -75,8 +75,11 @@ def test_a_bad_entry(entry):
 
 def test_no_built_in_host_is_for_uploads():
     built_in = [*map(hosts.parse, known_hosts.REGISTRIES + known_hosts.DOWNLOADS)]
-    for name in "api.github.com", "gist.github.com", "uploads.github.com", "upload.pypi.org", "pastebin.com":
-        assert not hosts.allows(built_in, Host(name, 443))
+    for name in known_hosts.REGISTRIES + known_hosts.DOWNLOADS:
+        assert hosts.allows(built_in, Host(name, 443))
+        assert not any(
+            hosts.allows(built_in, Host(f"{part}.{name}", 443)) for part in ("api", "gist", "upload", "uploads")
+        )
 
 
 @settings(FUZZ, max_examples=500)

@@ -104,7 +104,7 @@ def variables(request: Request) -> dict[str, str]:
     store = pnpm.store(request)
     return {
         **request.env,
-        **tool_config.stage(request, pnpm.settings_for(store) if os.path.isdir(store) else {}),
+        **tool_config.stage(request, pnpm.settings_for(store) if store in _caches(request, store) else {}),
         "TMPDIR": paths.make_private(f"{request.scratch}/tmp"),
         "PNPM_HOME": pnpm.private_home(request),
         "PRE_COMMIT_HOME": f"{request.scratch}/pre-commit",  # the real one holds the code of the clone's git hooks

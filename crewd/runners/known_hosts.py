@@ -1,6 +1,6 @@
 """The hosts that every fenced hook may reach, on ports 443 and 80.
 
-None is there to take uploads: forge APIs, gists, paste sites and upload.pypi.org are left out on purpose.
+None is there to take uploads: forge APIs, gists, paste sites and registries' upload hosts are left out on purpose.
 """
 
 REGISTRIES = (
