@@ -66,6 +66,13 @@ def test_a_restore_that_cannot_be_whole_says_what_is_missing(lab):
     assert (two.exists(), read(Path(places[str(two)], "scratch/notes"))) == (False, "x\n")
 
 
+def test_a_restore_names_what_was_deleted_from_the_trash(lab):
+    write((tree := lab.landed()) / "scratch/notes")
+    Path(collect(lab, tree)["location"], "scratch/notes").unlink()
+    [missing] = lab.call("restore", path=tree)["result"]["missing"]
+    assert missing.endswith("scratch/notes")
+
+
 def test_git_clean_spares_a_trash_that_cannot_be_in_the_state_directory(lab, need):
     need(lab.run("sh", "-c", "unshare -rm true", check=False).returncode == 0, "user namespaces")
     write((tree := lab.landed()) / "scratch/notes")

@@ -47,23 +47,32 @@ def restore(entry: Entry) -> tuple[Entry, list[str]]:
     """
     stand_in.dismiss(entry.live_admin)
     trash.reinstate(entry)
-    missing = commits.bring_back(entry)
-    if entry.expired:
-        missing.append(f"your changes to its dependencies were deleted after gc.keep_trash: {entry.expired}")
-    if not os.path.isdir(entry.tree):
-        missing.append(f"its ignored and uncommitted files were in {entry.tree}, which has been deleted")
-    elif entry.dirty and not os.path.exists(f"{entry.admin}/index"):
-        missing.append("its index has been deleted, so its changes are back but none is staged")
+    missing = commits.bring_back(entry) + _losses(entry)
     names = (f"{entry.admin_name}{number or ''}" for number in itertools.count())
     name = next(name for name in names if not os.path.lexists(f"{entry.repo.common}/worktrees/{name}"))
     paths.make_private(entry.tree)
     entry = trash.save(entry, stage="restoring", admin_name=name)
     try:
         return entry, missing + _bring_back(entry)
-    except (CrewdError, OSError):
-        if os.path.lexists(entry.tree):
-            _leave_in_trash(entry)
-        raise
+    except (CrewdError, OSError) as error:
+        if not os.path.lexists(entry.tree):
+            raise
+        _leave_in_trash(entry)
+        raise CrewdError(str(error), f"it is still in the trash, and its own files are in {entry.tree}") from None
+
+
+def _losses(entry: Entry) -> list[str]:
+    if not os.path.isdir(entry.tree):
+        return [f"its ignored and uncommitted files were in {entry.tree}, which has been deleted"]
+    losses = []
+    listed = set(entry.holdings.unique if entry.holdings else ()) - set(entry.dirty)
+    if gone := sorted(path for path in listed if not os.path.lexists(f"{entry.tree}/{path}")):
+        losses.append(f"something else has deleted these from the trash: {text.some(gone)}")
+    if entry.expired:
+        losses.append(f"your changes to its dependencies were deleted after gc.keep_trash: {entry.expired}")
+    if entry.dirty and not os.path.exists(f"{entry.admin}/index"):
+        losses.append("its index has been deleted, so its changes are back but none is staged")
+    return losses
 
 
 def recover(entry: Entry) -> Entry | None:
