@@ -258,7 +258,7 @@ def test_the_trash_follows_a_repo_that_moves_and_outlives_one_that_is_deleted(la
         write(lab.landed(name) / "scratch/notes", name)
     collect(lab, lab.repo / ".claude/worktrees/one")
     lab.repo = lab.repo.rename(lab.home / "moved")
-    assert "does not exist" in lab.json("status", "--refresh")["warnings"][0]
+    assert any("does not exist" in warning for warning in lab.json("status", "--refresh")["warnings"])
     lab.ctl("add", lab.repo, "--runner", "none")
     lab.ctl("restore", lab.repo / ".claude/worktrees/one")
     assert lab.git("branch", "--show-current", cwd=lab.repo / ".claude/worktrees/one") == "one"

@@ -1,6 +1,7 @@
 """What kind of folder is this, and deleting one without straying out of it."""
 
 import contextlib
+import errno
 import os
 import shutil
 import stat
@@ -127,10 +128,10 @@ def delete(top: str) -> None:
     def going_on() -> Iterator[None]:
         try:
             yield
-        except FileNotFoundError:
-            pass
         except OSError as error:
-            failures.append(error)
+            # A folder that is not empty still holds a mount, or what could not be deleted.
+            if error.errno not in (errno.ENOENT, errno.ENOTEMPTY):
+                failures.append(error)
 
     while pending:
         folder = pending.pop()
@@ -148,7 +149,7 @@ def delete(top: str) -> None:
                     with going_on():
                         os.unlink(entry.path)
     for folder in reversed(emptied):
-        with contextlib.suppress(OSError):  # it still holds a mount, or what could not be deleted
+        with going_on():
             os.rmdir(folder)
     if failures and os.path.lexists(top):
         raise failures[0]
