@@ -128,7 +128,7 @@ def test_a_trusted_project_adds_overrides_and_disables(lab):
     assert "added: echo own" in lab.ctl("trust").stdout
     assert tool_call(lab)["append"] == ["[added]\nown", "[kept]\nglobal", "[replaced]\nown"]
     shown = [line.split(None, 1) for line in lab.ctl("conditional-hooks").stdout.splitlines()]
-    assert shown[2:] == [["active", "added, kept, replaced"], ["disabled", "off"]]
+    assert shown[3:] == [["active", "added, kept, replaced"], ["disabled", "off"]]
     lab.ctl("untrust")
     assert fired(lab) == ["kept", "off", "replaced"]
 

@@ -169,9 +169,9 @@ class _Job:
         self._git("-C", str(self._tree), "add", "work")
         self._git("-C", str(self._tree), "commit", "-m", "Work")
         _expect((state := self._why()["merge"]["state"]) == "unmerged", f"new work was called {state}")
-        # Pushed by address, so that only crewd's own fetch can learn of it.
+        # Pushed to another spelling of the address, so that only crewd's own fetch can learn of it.
         squash = self._git("commit-tree", "-p", "main", "-m", "Squash", "w^{tree}")
-        self._git("push", self._origin, f"{squash}:refs/heads/main")
+        self._git("push", f"{self._origin}/.", f"{squash}:refs/heads/main")
         self._ask("pin", str(self._tree))
         warnings = self._ask("force-gc")["warnings"]
         merge = self._why()["merge"]

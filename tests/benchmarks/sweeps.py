@@ -4,7 +4,21 @@ import shutil
 import statistics
 
 from tests.benchmarks import baselines, inputs
-from tests.benchmarks.timing import cold, faster, forget, median, refresh, set_up, settle, timed, until_idle
+from tests.benchmarks.timing import faster, forget, median, refresh, set_up, settle, timed, until_idle
+
+
+def _first_sweep(lab):
+    """From telling a running daemon of a repo that it has never seen, to its first full answer."""
+    runs = []
+    for _ in range(3):
+        if lab.daemon:
+            lab.stop()
+        forget(lab, paused=True)
+        lab.start(repos=[])
+        until_idle(lab)
+        lab.configure()
+        runs.append(timed(lambda: (lab.call("reload"), refresh(lab))))
+    return statistics.median(runs)
 
 
 def verdicts(lab, mirrors):
@@ -14,18 +28,15 @@ def verdicts(lab, mirrors):
         branches = inputs.borrow(lab, mirror, 80)
         trees = inputs.check_out(lab, branches)
         settle(lab, trees)
-        lab.configure()
-        runs = []
-        for _ in range(3):
-            runs.append(cold(lab))
-            lab.stop()
-        found = sum(row["merge"]["state"] == "merged" for row in runs[0][1])
+        ours = _first_sweep(lab)
+        found = sum(row["merge"]["state"] == "merged" for row in refresh(lab))
+        lab.stop()
         baseline = timed(baselines.status, lab, trees)
         for tree in trees:  # the other tool passes over branches that are checked out
             lab.git("worktree", "remove", "--force", tree)
         baseline += timed(baselines.delete_merged_branches, lab)
         what = f"`status --refresh`, cold, {inputs.name_of(mirror)} ({found} of {len(branches)} found merged)"
-        yield faster(what, statistics.median(seconds for seconds, _ in runs), baseline)
+        yield faster(what, ours, baseline)
         shutil.rmtree(lab.repo)
 
 
@@ -35,18 +46,10 @@ def _sweeps(lab, what, trees):
         lab.git("status", cwd=tree)
         inputs.backdate_index(lab, tree, 3600)
     baseline = median(3, baselines.status_and_cherry, lab, trees)
-    firsts = []
-    for _ in range(3):
-        if lab.daemon:
-            lab.stop()
-        forget(lab, paused=True)
-        lab.start(repos=[])
-        until_idle(lab)
-        lab.configure()
-        firsts.append(timed(lambda: (lab.call("reload"), refresh(lab))))
+    first = _first_sweep(lab)
     merged = sum(row["merge"]["state"] == "merged" for row in refresh(lab))
     about = f"{what}, {merged} of {len(trees)} merged"
-    yield faster(f"First sweep, {about}", statistics.median(firsts), baseline)
+    yield faster(f"First sweep, {about}", first, baseline)
     until_idle(lab)
     yield faster(f"Repeat sweep, {about}", median(9, refresh, lab), baseline)
 
