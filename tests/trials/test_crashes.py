@@ -107,7 +107,7 @@ class Trial:
         self.lab.call("reload")
 
         def spares():
-            return self.lab.call("status")["result"]["repos"][0]["spares"]
+            return self.lab.call("status")["result"]["repos"][0]["spares"] or {"ready": 0, "detail": ""}
 
         if eventually(lambda: spares()["ready"] or spares()["detail"]) != 1:  # the last failure hit the refill
             self.lab.stop()
