@@ -51,7 +51,7 @@ def generate(lab, *, files, commits, branches, merged=0.5, spread=None, how="squ
         tip = commit("refs/heads/main", [tip], {path: edit(texts[path], 0, 40) for path in rng.sample(paths, 2)})
     lab.git("fast-import", "--quiet", stdin="".join(out), timeout=900)
     lab.git("reset", "-q", "--hard")
-    lab.git("update-ref", "refs/remotes/origin/main", "main")
+    lab.git("push", "-q", "origin", "main", timeout=900)
     return [f"b{number}" for number in range(branches)], landed
 
 

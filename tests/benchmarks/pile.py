@@ -29,7 +29,7 @@ def pile(lab, _):
     lab.configure()
 
     def plan():
-        command(lab, "crewctl", "clean", "--older-than", "0s", "--dry-run", "--json")
+        command(lab, "crewctl", "clean", "--dry-run", "--json")
 
     def is_slim():
         return all(entry["holds"] for entry in lab.call("trash")["result"]["entries"])
@@ -37,7 +37,7 @@ def pile(lab, _):
     about = f"{_COUNT} worktrees of {_FILES:,} files"
     yield faster(f"Sizes of {about}, first", timed(lambda: (lab.call("reload"), plan())), measuring)
     yield faster("The same, again", median(5, plan), measuring)
-    returned = timed(command, lab, "crewctl", "clean", "--older-than", "0s", "--yes")
+    returned = timed(command, lab, "crewctl", "clean", "--yes")
     freed = returned + timed(eventually, is_slim, 900)
     assert len(lab.trash()) == _COUNT, lab.ctl("clean", "--dry-run").stdout
     yield faster("`clean` of those, until it returns", returned, removing)
