@@ -1,7 +1,7 @@
 """When to measure worktrees, and saying what could be freed when the disk runs low."""
 
 from crewd.collect import decide
-from crewd.daemon.repo.orders import Act, Failure, Measure, Prepare
+from crewd.daemon.repo.orders import Act, Failure, Inspect, Measure, Prepare, Read
 from crewd.daemon.repo.snapshot import Snapshot
 from crewd.daemon.repo.state import Tree
 from crewd.daemon.repo.turn import Turn
@@ -30,8 +30,8 @@ def after_inspection(turn: Turn, snapshot: Snapshot, *, disk_is_low: bool) -> No
 def start_jobs(turn: Turn) -> None:
     state = turn.state
     in_the_background = "measure" not in state.askers
-    if "measure" not in state.wanted or (in_the_background and turn.is_running(Prepare, Act)):
-        return
+    if "measure" not in state.wanted or (in_the_background and turn.is_running(Read, Inspect, Prepare, Act)):
+        return  # nobody waits for sizes, and somebody may be waiting for those
     if turn.take_wish("measure"):
         trees = [tree for tree in state.trees.values() if not in_the_background or _is_outdated(turn, tree)]
         if trees or not in_the_background:
