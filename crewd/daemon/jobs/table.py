@@ -23,7 +23,7 @@ _JOBS: dict[type[Order], tuple[_Job, int]] = {
     orders.Inspect: (inspect.run, 4),
     orders.Act: (remove.run, WORKERS),
     orders.Restore: (restore.run, 4),
-    orders.Shrink: (trash.shrink, WORKERS),
+    orders.Shrink: (trash.shrink, 8),  # deleting mostly waits for the disk
     orders.Tidy: (trash.tidy, 4),
     orders.Fetch: (fetch.run, 256),
     orders.Deliver: (hooks.run, 16),

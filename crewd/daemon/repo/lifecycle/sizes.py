@@ -32,6 +32,9 @@ def start_jobs(turn: Turn) -> None:
     in_the_background = "measure" not in state.askers
     if "measure" not in state.wanted or (in_the_background and turn.is_running(Read, Inspect, Prepare, Act)):
         return  # nobody waits for sizes, and somebody may be waiting for those
+    running = state.running.get("measure")
+    if isinstance(running, Measure) and not running.askers and not in_the_background:
+        turn.cancelled.append("measure")  # it uses one core, and the next carries on with all of them
     if turn.take_wish("measure"):
         trees = [tree for tree in state.trees.values() if not in_the_background or _is_outdated(turn, tree)]
         if trees or not in_the_background:
