@@ -123,3 +123,12 @@ def test_a_mistyped_path_does_not_stand_for_the_worktree_around_it(lab):
     for method in "done", "gc":
         assert lab.call(method, paths=[tree / "typo"])["error"]["message"] == f"{tree}/typo does not exist"
     assert tree.exists()
+
+
+def test_a_plan_to_clean_sets_nothing_off(lab):
+    write((tree := lab.landed()) / "notes")
+    lab.start("gc.auto = true", 'gc.interval = "1h"', "gc.fetch = false")
+    eventually(lambda: lab.status(tree, refresh=False)["size"])
+    (tree / "notes").unlink()
+    assert [row["group"] for row in lab.json("clean", "--dry-run")["worktrees"]] == ["merged"]
+    assert lab.status(tree, refresh=False)["uncommitted"] == 1

@@ -19,9 +19,7 @@ def run(order: Measure, context: Context, cancel: threading.Event) -> None:
 
     def measure(tree: Tree) -> tuple[str, int]:
         worktree, earlier = tree.worktree, context.sizes.get(tree.worktree.id)
-        is_unchanged = (
-            earlier and tree.facts and tree.facts.activity.at <= min(earlier.measured_at, tree.record.measured_at)
-        )
+        is_unchanged = earlier and tree.changed_at < min(earlier.measured_at, tree.record.measured_at)
         if not (earlier and is_unchanged and sizes.still_holds(earlier)):
             context.sizes[worktree.id] = sizes.measure(worktree.path, worktree.admin)
         return worktree.id, context.sizes[worktree.id].bytes

@@ -44,6 +44,8 @@ class Tree(Struct, frozen=True):
     agent_seen: float = 0
     dependencies_needed_at: float = 0
     stripped_at: float = 0
+    changed_at: float = 0
+    """As far as any sweep has seen, a dry run too. A size from before then is out of date."""
 
     def variables(self, repo_path: str) -> dict[str, str]:
         return hook_variables(repo_path, self.record.path, self.record.branch, self.worktree.id, self.record.port)

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+from msgspec import structs
+
 from crewd.collect.decide import AUTOMATIC, Decision, Intent
 from crewd.daemon.jobs.fetch import ASKED_TIMEOUT
 from crewd.daemon.repo.controller import Controller
@@ -100,7 +102,12 @@ def dry_run(controller: Controller, ids: Ids, intent: Intent) -> list[replies.Sw
 
 
 def plan_clean(controller: Controller, ids: Ids, intent: Intent) -> list[replies.Worktree]:
-    swept = judge(controller, ids, intent)
+    controller.have_done("read")
+    view = controller.snapshot.view
+    swept = judge(controller, ids, intent, trial_base=view.base if view else None)
     controller.have_done("measure")
-    snapshot = controller.snapshot
-    return [report.worktree(snapshot, snapshot.trees.get(tree.worktree.id, tree), decision) for tree, decision in swept]
+    snapshot, rows = controller.snapshot, []
+    for tree, decision in swept:
+        if measured := snapshot.trees.get(tree.worktree.id):
+            rows.append(report.worktree(snapshot, structs.replace(tree, record=measured.record), decision))
+    return rows

@@ -43,7 +43,7 @@ def start_jobs(turn: Turn) -> None:
 
 def _is_outdated(turn: Turn, tree: Tree) -> bool:
     measured_at = tree.record.measured_at
-    has_changed = tree.facts is not None and (not measured_at or tree.facts.activity.at > measured_at)
+    has_changed = tree.facts is not None and tree.changed_at >= measured_at
     return has_changed and abs(turn.world.now - measured_at) > _AT_MOST_EVERY
 
 

@@ -85,6 +85,8 @@ def inspection_ended(turn: Turn, order: Inspect, result: Inspected | Failure) ->
         return
     turn.set_warning("not a worktree, and left alone", text.some(result.strays, 5))
     current = [facts for facts in result.facts if facts.worktree.id in state.trees]
+    for facts in current:
+        turn.change_tree(facts.worktree.id, changed_at=facts.activity.at)
     if sweep.asker and sweep.trial_base:
         trees = [structs.replace(state.trees[facts.worktree.id], facts=facts) for facts in current]
         judged = turn.snapshot()
