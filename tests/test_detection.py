@@ -1,7 +1,6 @@
 """Installs worked out from lockfiles, and their spares. Real package managers are in `test_installers.py`."""
 
 import json
-import shutil
 import sys
 import threading
 import time
@@ -140,9 +139,9 @@ def test_spares_that_someone_deleted_are_made_again(lab):
     project(lab)
     ready(lab, "first")
     stocked(lab)
-    shutil.rmtree(lab.crewd_home / "state/spares")
+    (lab.crewd_home / "state/spares").rename(lab.top / "deleted")  # at once, since a refill may be looking
     assert read(ready(lab, "second") / "node_modules/lock") == "1\n"
-    eventually(lambda: read(lab.home / "runs").count("ci") == 4)
+    eventually(lambda: lab.ctl("logs").stdout.count("spare ready") > 1)
     stocked(lab)
     assert detail(lab, ready(lab)) == "from a warm spare"
 

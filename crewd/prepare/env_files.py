@@ -112,6 +112,8 @@ def copy(selection: Selection, tree: str) -> tuple[list[str], list[str]]:
             _copy_one(selection, tree, path)
             copied.append(path)
         except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise  # nothing is wrong with the file, so the preparation is worth another try
             if error.errno in (errno.ELOOP, errno.ENOTDIR):
                 left_out.append(f"{path} (a link or a file is where its folder should be)")
             elif error.errno not in (errno.EEXIST, errno.ENOENT):
