@@ -84,8 +84,9 @@ def test_guards_keep_and_their_absence_collects(lab):
         lab.git("config", *hiding.split())
     before = {name: contents(trees[name]) for name in GUARDED}
     lab.start('gc.protect = ["keep/*"]')
-    collected = {os.path.basename(row["path"]) for row in lab.gc(ignore_activity=True)["collected"]}
-    assert collected == set(UNGUARDED)
+    swept = lab.gc(ignore_activity=True)
+    assert [row for row in swept["kept"] if os.path.basename(row["path"]) in UNGUARDED] == []
+    assert {os.path.basename(row["path"]) for row in swept["collected"]} == set(UNGUARDED)
     assert [entry["holds"]["unique"] for entry in lab.trash()] == [[]] * len(UNGUARDED)
     assert not (lab.home / "ran").exists()
     assert {name: contents(trees[name]) for name in GUARDED} == before

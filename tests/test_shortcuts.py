@@ -1,11 +1,11 @@
-"""What spares a sweep some work must never hide a change."""
+"""What spares a sweep some work must never hide a change, and its own looking must not count as one."""
 
 import os
 import time
 
 import pytest
 
-from crewd.collect import scan, untouched
+from crewd.collect import presence, scan, untouched
 from crewd.git import index
 from tests.lab import eventually, write
 
@@ -53,3 +53,21 @@ def test_any_change_outside_the_caches_counts_as_a_touch(tmp_path):
     for name, change in changes.items():
         change(trees[name])
     assert untouched.among(surveyed, 2) == {str(trees["nothing"]), str(trees["caches"])}
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_child_that_has_yet_to_start_its_program_is_no_occupant(lab, monkeypatch):
+    monkeypatch.setenv("HOME", str(lab.home))
+    tree, (ended, end) = lab.create(), os.pipe()
+    with open(tree / "lines"):
+        if (child := os.fork()) == 0:
+            os.close(end)
+            os._exit(len(os.read(ended, 1)))
+    try:
+        assert presence.occupants([str(tree)]) == {}
+        lab.spawn("sleep", 99, cwd=tree)
+        assert list(presence.occupants([str(tree)])) == [str(tree)]
+    finally:
+        os.close(end)
+        os.close(ended)
+        os.waitpid(child, 0)

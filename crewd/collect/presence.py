@@ -13,6 +13,8 @@ from crewd.messages import text
 from crewd.model import Reason
 from crewd.tools.table import TOOLS
 
+_OWN_PROGRAMS = ("git", "find")
+
 
 class Occupant(Struct, frozen=True):
     kind: Literal["process", "session", "unplaced session"]
@@ -93,8 +95,13 @@ def _process(pid: int) -> Occupant | None:
     """None if it has ended since, or is one of this process's own looks at the worktree."""
     import psutil  # rarely needed, and slow to import
 
-    name = system.process_name(pid)
-    with contextlib.suppress(psutil.Error, OSError):
-        if name in ("git", "find") and psutil.Process(pid).ppid() == os.getpid():
-            return None
-    return Occupant("process", pid, name) if system.is_alive(pid, None) else None
+    try:
+        if (process := psutil.Process(pid)).ppid() == os.getpid():
+            # Until a child has started its program, it is a copy of this process, with all of its open folders.
+            if process.cmdline() in ([], psutil.Process().cmdline()) or process.name() in _OWN_PROGRAMS:
+                return None
+    except psutil.NoSuchProcess:
+        return None
+    except (psutil.Error, OSError):
+        pass
+    return Occupant("process", pid, system.process_name(pid)) if system.is_alive(pid, None) else None
