@@ -96,10 +96,11 @@ def _process(pid: int) -> Occupant | None:
     import psutil  # rarely needed, and slow to import
 
     try:
-        if (process := psutil.Process(pid)).ppid() == os.getpid():
-            # Until a child has started its program, it is a copy of this process, with all of its open folders.
-            if process.cmdline() in ([], psutil.Process().cmdline()) or process.name() in _OWN_PROGRAMS:
-                return None
+        process = psutil.Process(pid)
+        is_child = process.ppid() == os.getpid()
+        # Until a child has started its program, it is a copy of this process, with all of its open folders.
+        if is_child and (process.cmdline() in ([], psutil.Process().cmdline()) or process.name() in _OWN_PROGRAMS):
+            return None
     except psutil.NoSuchProcess:
         return None
     except (psutil.Error, OSError):
