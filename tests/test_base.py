@@ -164,7 +164,8 @@ def test_a_long_download_is_not_blamed_on_the_agent(lab, clone, ssh):
     lab.git("config", "--global", "uploadpack.packObjectsHook", "sleep 60;")
     ssh()
     outcome = clone.fetch(timeout=2)
-    assert outcome.failures == ["origin: git fetch timed out after 2s"] and not outcome.notes
+    [failure] = outcome.failures  # git may add its own last words
+    assert failure.startswith("origin: git fetch timed out after 2s") and not outcome.notes
 
 
 def test_a_routine_fetch_connects_once(lab, clone, ssh):

@@ -88,4 +88,4 @@ def test_a_repo_that_has_gone_is_dropped_quietly(lab):
     assert lab.json("status")["repos"]
     shutil.rmtree(lab.repo)
     assert lab.json("status", "--refresh")["warnings"] == []
-    eventually(lambda: not lab.json("status")["repos"], 10)
+    eventually(lambda: not lab.json("status")["repos"], 90)  # at the latest, at discovery's next timed look
