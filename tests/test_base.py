@@ -43,7 +43,7 @@ def clone(lab, monkeypatch):
 @pytest.mark.parametrize("learner", ["crewd", "the main checkout", "a worktree"])
 def test_a_copy_does_not_outlive_a_force_push(lab, clone, learner):
     lab.elsewhere(SQUASH)
-    assert clone.fetch() == fetch.Outcome([], []) and clone.landed()
+    assert clone.fetch() == fetch.Outcome([], [], clone.base()) and clone.landed()
     lab.elsewhere(REWIND)
     if learner == "crewd":
         clone.fetch()
@@ -156,7 +156,7 @@ def test_an_unwilling_ssh_agent_is_asked_again_only_on_request(lab, clone, ssh, 
     calls = ssh()
     lab.elsewhere(SQUASH)
     assert clone.fetch() == outcome and ssh() == calls and not clone.landed()
-    assert clone.fetch(asked=True) == fetch.Outcome([], []) and clone.landed()
+    assert clone.fetch(asked=True) == fetch.Outcome([], [], clone.base()) and clone.landed()
 
 
 def test_a_long_download_is_not_blamed_on_the_agent(lab, clone, ssh):

@@ -12,7 +12,7 @@ from crewd.git.base import Base
 from crewd.git.status import Tracked
 from crewd.model import Repo
 from crewd.prepare import detect, duplicate, plan, relocate
-from crewd.prepare.forecast import Order
+from crewd.prepare.demand import Demand
 from crewd.prepare.stock import Stock
 from crewd.processes import process
 from crewd.system import opened
@@ -178,21 +178,23 @@ def test_a_repo_with_no_worktree_lately_gets_no_spares(lab):
     lab.publish({"package.json": "{}", "package-lock.json": "{}"})
     settings = RepoSettings(path=str(lab.repo), prepare=Prepare(detect=True))
     base = Base("main", {}, frozenset(["main"]), (), {"refs/heads/main": lab.git("rev-parse", "HEAD")})
-    order = Order(Repo(settings.path, f"{settings.path}/.git"), settings, Defaults(), base, (), time.time() - 5 * 86400)
+    demand = Demand(
+        Repo(settings.path, f"{settings.path}/.git"), settings, Defaults(), base, (), time.time() - 5 * 86400
+    )
     stock = Stock(print)
-    assert stock.refill(order, threading.Event()) is None and stock.summary() is None
+    assert stock.refill(demand, threading.Event()) is None and stock.summary() is None
 
 
 def test_a_refill_with_nothing_new_runs_no_git(lab, monkeypatch):
     settings = RepoSettings(path=str(lab.repo), prepare=Prepare(detect=True))
     base = Base("main", {}, frozenset(["main"]), (), {"refs/heads/main": lab.git("rev-parse", "HEAD")})
-    order = Order(Repo(settings.path, f"{settings.path}/.git"), settings, Defaults(), base, (), now := time.time())
+    demand = Demand(Repo(settings.path, f"{settings.path}/.git"), settings, Defaults(), base, (), now := time.time())
     stock, started, start = Stock(print), [], process.start
     monkeypatch.setattr(time, "time", lambda: now)
     monkeypatch.setattr(process, "start", lambda *args: started.append(args) or start(*args))
-    stock.refill(order, threading.Event())
+    stock.refill(demand, threading.Event())
     assert (first := len(started))
-    stock.refill(order, threading.Event())
+    stock.refill(demand, threading.Event())
     assert len(started) == first
 
 

@@ -43,7 +43,7 @@ def test_a_missing_or_older_daemon(lab):
 
 def test_an_old_git(lab):
     env = in_front(lab, "git", "echo git version 2.17.1")
-    assert findings(lab, env=env)["git"].startswith("fail: 2.17")
+    assert findings(lab, env=env)["git"].startswith("fail: git 2.17 is too old")
 
 
 def test_bad_settings_and_secrets_that_others_can_read(lab):

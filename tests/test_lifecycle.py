@@ -1,4 +1,4 @@
-"""The daemon's transitions, with no threads and no disk: messages arrive, and jobs run and end, in random orders."""
+"""The daemon's transitions, with no threads and no disk: messages arrive, and jobs run and end, in random"""
 
 import collections
 import copy
@@ -9,19 +9,28 @@ import pytest
 from msgspec import structs
 
 from crewd.collect.decide import Facts, Intent
+from crewd.collect.recheck import Refused
+from crewd.collect.recovery import Recovered
+from crewd.collect.restore import Restored
 from crewd.collect.trash import Entry, Holdings
 from crewd.config.load import Config
 from crewd.config.schema import Gc, RepoSettings, Settings
-from crewd.daemon.repo import lifecycle, orders
-from crewd.daemon.repo.lifecycle import preparations, reads, removals, sweeps, trash, watching
-from crewd.daemon.repo.orders import Failure
-from crewd.daemon.repo.state import State, Sweep, TrashRequest, World
+from crewd.daemon.jobs.inspect import Inspected
+from crewd.daemon.jobs.read import Reading
+from crewd.daemon.jobs.remove import Act
+from crewd.daemon.jobs.restore import Restore
+from crewd.daemon.repo import lifecycle
+from crewd.daemon.repo.lifecycle import preparations, removals, sweeps, trash, watching
+from crewd.daemon.repo.snapshot import World
+from crewd.daemon.repo.state import State, Sweep, TrashRequest
+from crewd.daemon.repo.turn import Turn
 from crewd.git.base import Base
 from crewd.git.fetch import Outcome as Fetched
 from crewd.git.view import View
+from crewd.messages.errors import CrewdError
 from crewd.model import Activity, Merge, Reason, Repo, Worktree
 from crewd.prepare.preparation import Outcome
-from crewd.store.records import TO_PREPARE
+from crewd.store.records import TO_PREPARE, Record
 
 HOUR, DAY = 3600, 86400
 REPO = Repo("/repo", "/repo/.git")
@@ -51,15 +60,16 @@ class Machine:
         before = copy.copy(self.state.draft())
         turn = lifecycle.step(self.state, world, lambda turn: transition(turn, *args, **kwargs))
         assert self.state == before, "a transition changed the published state"
-        self.state, self.saved = turn.state, turn.state.memory()
+        self.state, self.saved = turn.state, turn.state.to_store()
         assert set(turn.cancelled) <= self.jobs.keys()
         self.cancelled |= set(turn.cancelled)
-        for order in turn.orders:
-            assert order.key not in self.jobs
-            self.check_order(order)
-            self.jobs[order.key] = order, getattr(self, f"run_{type(order).__name__.lower()}")(order)
-        for delay, message in turn.timers:
-            self.timers[message] = min(self.now + delay, self.timers.get(message, float("inf")))
+        for started in turn.started:
+            key, job = started.key, started.job
+            assert key not in self.jobs
+            self.check_job(key, job)
+            self.jobs[key] = started, getattr(self, f"run_{type(job).__name__.lower()}")(key, job, turn.state)
+        for delay, kind in turn.timers:
+            self.timers[kind] = min(self.now + delay, self.timers.get(kind, float("inf")))
         for asker, answer in turn.answers:
             asker.set_result(answer)  # raises on a second answer
         self.check_state()
@@ -67,14 +77,14 @@ class Machine:
     def hooks_for(self, event):
         return ["hook"] if event in self.listeners else []
 
-    def check_order(self, order):
-        if isinstance(order, orders.Act):
-            assert not self.paused and order.key not in self.pinned and self.state.watched
-            assert order.tree.record.phase not in TO_PREPARE
+    def check_job(self, key, job):
+        if isinstance(job, Act):
+            assert not self.paused and key not in self.pinned and self.state.watched
+            assert job.decided.record.phase not in TO_PREPARE
             assert (
-                order.action != "collect"
-                or order.key in self.merged
-                or order.intent.retire
+                job.decided.action != "collect"
+                or key in self.merged
+                or job.decided.intent.retire
                 or self.settings.gc.empty_after
             )
 
@@ -82,7 +92,7 @@ class Machine:
         running = self.state.running
         assert running.keys() == self.jobs.keys()
         if "read" in running and running["read"].recover:
-            assert not any(isinstance(order, orders.Act | orders.Restore) for order in running.values())
+            assert not any(isinstance(job, Act | Restore) for job in running.values())
         for id, tree in self.state.trees.items():
             assert (tree.operation in (None, "tearing down")) or id in running
 
@@ -91,49 +101,48 @@ class Machine:
     def fails(self):
         return self.may_fail and self.random.random() < 0.2
 
-    def run_read(self, order):
+    def run_read(self, key, job, state):
         view = View(REPO, BASE, "main", {tree.path: tree for tree in self.worktrees.values()})
-        entries, memory = dict(self.entries) if order.recover else None, self.saved if order.load_records else None
+        memory = self.saved if job.load_records else None
+        trash = Recovered(dict(self.entries), {}, frozenset(state.running)) if job.recover else None
         managed = frozenset(self.worktrees)
         yield
-        return orders.Reading(Failure("unreadable") if self.fails() else view, memory, managed, entries=entries)
+        return Reading(None if self.fails() or not state.watched else view, "", memory, managed, trash=trash)
 
-    def run_inspect(self, order):
-        chosen = [
-            tree for tree in order.view.worktrees.values() if order.sweep.only is None or tree.id in order.sweep.only
-        ]
+    def run_inspect(self, key, job, state):
+        chosen = [tree for tree in job.view.worktrees.values() if job.sweep.only is None or tree.id in job.sweep.only]
         facts = [
             Facts(
                 tree,
                 Merge("merged" if tree.id in self.merged else "unmerged"),
                 Activity(self.touched_at[tree.id], "a file changed"),
-                inspected=tree.id in order.check,
+                inspected=tree.id in job.focus.check,
                 has_caches=tree.id in self.installed,
                 files_read_at=self.now,
             )
             for tree in chosen
         ]
         yield
-        return Failure("unreadable") if self.fails() else orders.Inspected(facts, [], False)
+        return CrewdError("unreadable") if self.fails() else Inspected(facts, [], False)
 
-    def run_prepare(self, order):
-        self.send(preparations.admitted, order.key, order.tree.worktree.branch, 20000)
+    def run_prepare(self, key, job, state):
+        self.send(job.admitted, key, job.tree.worktree.branch, 20000)
         yield
-        self.send(preparations.hook_began, order.key)
+        self.send(job.hook_began, key)
         yield
-        if order.key in self.cancelled:
+        if key in self.cancelled:
             return None
-        self.installed.add(order.key)
+        self.installed.add(key)
         return Outcome("ready")
 
-    def run_act(self, order):
-        id, refusal = order.key, Failure("refused", reasons=(Reason("recent", "it changed just now"),))
+    def run_act(self, key, job, state):
+        id, refusal = key, Refused(Reason("recent", "it changed just now"))
         yield
         if id in self.cancelled or id not in self.worktrees:
             return refusal
         yield
-        if order.action == "strip":
-            self.send(removals.strip_began, id)
+        if job.decided.action == "strip":
+            self.send(job.strip_began, id)
             yield
             self.installed.discard(id)
             return 1
@@ -147,7 +156,7 @@ class Machine:
         entry = Entry(
             id=f"entry{self.made}",
             stage="removed",
-            action=order.action,
+            action=job.decided.action,
             removed_at=self.now,
             repo=REPO,
             path=worktree.path,
@@ -163,38 +172,39 @@ class Machine:
         self.installed.discard(id)
         return entry
 
-    def run_restore(self, order):
+    def run_restore(self, key, job, state):
         yield
-        if self.fails() or order.entry.worktree_id in self.worktrees:
-            return Failure("taken")
-        del self.entries[order.key]
-        self.pinned.add(order.entry.worktree_id)
-        worktree = self.add(order.entry.worktree_id)
+        if self.fails() or job.entry.worktree_id in self.worktrees:
+            return CrewdError("taken")
+        del self.entries[key]
+        self.pinned.add(job.entry.worktree_id)
+        worktree = self.add(job.entry.worktree_id)
         yield
-        return orders.Restored(worktree, 0, True, [])
+        record = Record(worktree.path, worktree.branch, "queued", managed=True, announced=("worktree_created",))
+        return Restored(worktree, record, [])
 
-    def run_shrink(self, order):
+    def run_shrink(self, key, job, state):
         yield
-        if order.how == "slim":
-            self.entries[order.key] = structs.replace(order.entry, stage="slim", holdings=Holdings())
+        if job.how == "slim":
+            self.entries[key] = structs.replace(job.entry, stage="slim", holdings=Holdings())
         else:
-            del self.entries[order.key]
-        return orders.Shrunk(self.entries.get(order.key))
+            del self.entries[key]
+        return self.entries.get(key), 0
 
-    def run_deliver(self, order):
+    def run_deliver(self, key, job, state):
         yield
-        if order.key in self.cancelled:
+        if key in self.cancelled:
             return None
-        self.heard[order.event.worktree_id].append(order.event.name)
-        if order.event.name == "worktree_removing":
-            self.touched_at[order.event.worktree_id] = self.now  # a teardown that writes a file
+        self.heard[job.event.worktree_id].append(job.event.name)
+        if job.event.name == "worktree_removing":
+            self.touched_at[job.event.worktree_id] = self.now  # a teardown that writes a file
         return "exited 1" if self.failing_hooks else ""
 
-    def run_fetch(self, order):
+    def run_fetch(self, key, job, state):
         yield
-        return Fetched([], [])
+        return Fetched([], [], BASE)
 
-    def run_tidy(self, order):
+    def run_tidy(self, key, job, state):
         yield
 
     run_measure = run_refill = run_tidy
@@ -202,13 +212,13 @@ class Machine:
     # What happens
 
     def advance(self, key):
-        order, job = self.jobs[key]
+        started, steps = self.jobs[key]
         try:
-            next(job)
+            next(steps)
         except StopIteration as end:
             del self.jobs[key]
             self.cancelled.discard(key)
-            self.send(lifecycle.job_ended, order, end.value)
+            self.send(lifecycle.job_ended, started, end.value)
 
     def settle(self):
         """Until no job runs and no timer is due within a second."""
@@ -216,9 +226,9 @@ class Machine:
             if self.jobs:
                 self.advance(self.random.choice(sorted(self.jobs)))
             elif self.timers and min(self.timers.values()) <= self.now + 1:
-                message = min(self.timers, key=self.timers.get)
-                self.now = max(self.now, self.timers.pop(message))
-                self.send(message)
+                kind = min(self.timers, key=self.timers.get)
+                self.now = max(self.now, self.timers.pop(kind))
+                self.send(Turn.wish, kind)
             else:
                 return
         pytest.fail("it never came to rest")
@@ -236,7 +246,7 @@ class Machine:
     def create(self):
         self.made += 1
         id = self.add(f"w{self.made}").id
-        self.send(reads.read_due)
+        self.send(Turn.wish, "read")
         return id
 
     def asker(self):
@@ -245,11 +255,11 @@ class Machine:
 
     def do_something(self, *, unwatch):
         choose = self.random.choice
-        moving = [id for id, (order, _) in self.jobs.items() if isinstance(order, orders.Act)]
+        moving = [id for id, (started, _) in self.jobs.items() if isinstance(started.job, Act)]
         id, entry = choose(moving or [*self.worktrees, "absent"]), choose([*self.entries, "absent"])
         match choose(HAPPENINGS + ["read", "need", "delete"] * 3 * len(moving)):
             case "read":
-                self.send(reads.read_due)
+                self.send(Turn.wish, "read")
                 while "read" in self.jobs:
                     self.advance("read")
             case "job" if self.jobs:
@@ -258,12 +268,14 @@ class Machine:
                 self.create()
             case "merge":
                 self.merged.add(id)
-                self.send(sweeps.may_have_merged)
+                self.send(Turn.wish, "sweep")
+                self.send(Turn.wish, "fetch")
             case "wait" | "sleep" as how:
                 self.wait(choose([1, HOUR, 8 * DAY]), asleep=how == "sleep")
             case "pin":
                 self.pinned ^= {id}
-                self.send(sweeps.pin_changed, id)
+                self.send(removals.call_off, id)
+                self.send(Turn.wish, "sweep")
             case "pause":
                 self.paused = not self.paused and choose([True, False, False])
                 self.send(watching.look_again)
@@ -282,7 +294,7 @@ class Machine:
                 self.send(trash.ask, TrashRequest(self.asker(), entry, choose(["restore", "empty"])))
             case "delete":
                 self.worktrees.pop(id, None)
-                self.send(reads.read_due)
+                self.send(Turn.wish, "read")
             case "watch" if unwatch:
                 self.send(watching.configure, CONFIG, self.settings, None if self.state.watched else self.now)
 
@@ -307,7 +319,7 @@ def test_any_order_of_messages_keeps_the_invariants_and_comes_to_rest(unwatch):
         state = machine.state
         assert all(asker.done() for asker in machine.askers)
         assert state.trees.keys() == machine.worktrees.keys() and state.entries == machine.entries
-        assert not (state.unlisted or state.outbox or any(tree.operation for tree in state.trees.values()))
+        assert not (state.unlisted or state.memory.outbox or any(tree.operation for tree in state.trees.values()))
         assert (machine.merged & machine.worktrees.keys()) <= machine.pinned
         for id, tree in state.trees.items():
             assert tree.record.phase not in TO_PREPARE
@@ -377,11 +389,11 @@ def test_a_failed_teardown_is_tried_again_less_and_less_often_until_it_works():
     for _ in range(17):
         machine.wait(300)
         machine.settle()
-    assert 4 <= len(machine.heard[id]) <= 6 and machine.state.failed_teardowns
+    assert 4 <= len(machine.heard[id]) <= 6 and machine.state.memory.failed_teardowns
     machine.failing_hooks = False
     machine.wait(DAY)
     machine.settle()
-    assert not machine.state.failed_teardowns
+    assert not machine.state.memory.failed_teardowns
 
 
 def test_a_quiet_repo_is_fetched_hourly_and_a_busy_one_at_every_pass():
@@ -392,7 +404,7 @@ def test_a_quiet_repo_is_fetched_hourly_and_a_busy_one_at_every_pass():
                 machine.send(preparations.agent_acted, id)
             machine.wait(300)
             machine.settle()
-            times.add(machine.state.fetched_at)
+            times.add(machine.state.pace.fetched_at)
         return len(times)
 
     machine = Machine()

@@ -62,6 +62,11 @@ class Decision(Struct, frozen=True):
     """When `upcoming` happens, if only time stands in its way."""
 
 
+def before_any_look(worktree: Worktree) -> Facts:
+    merge = Merge("unknown", detail="it has not been looked at yet")
+    return Facts(worktree, merge, Activity(worktree.born, "it was created"))
+
+
 def last_activity(facts: Facts, standing: Standing) -> Activity:
     on_disk = facts.activity
     if on_disk.at <= standing.teardown_ended_at:
@@ -88,6 +93,13 @@ def due_times(facts: Facts, standing: Standing, gc: Gc, intent: Intent = AUTOMAT
     # A wake restarts the activity window alone. If it restarted the longer waits, a laptop would never reach them.
     window_ends = max(active_at, standing.woke_at) + gc.activity_window
     return {action: max(time, window_ends) for action, time in due.items()}
+
+
+def is_due(facts: Facts | None, standing: Standing, gc: Gc, now: float) -> bool:
+    """Whether only what a closer look finds could keep it now."""
+    if facts is None or standing.guards:
+        return False
+    return any(due <= now for due in due_times(facts, standing, gc).values())
 
 
 def decide(facts: Facts, standing: Standing, gc: Gc, now: float, intent: Intent = AUTOMATIC) -> Decision:

@@ -5,14 +5,16 @@ import time
 
 from msgspec import Struct, structs
 
+from crewd.collect import standing as standings
 from crewd.collect.decide import USUAL_CLEAN, Decision, Facts, Standing, decide
 from crewd.collect.observe import Observer, guards_for
 from crewd.config.load import Config
 from crewd.config.schema import RepoSettings
 from crewd.git import fetch, registry
 from crewd.git.view import read_view
-from crewd.model import Merge, Reason, Repo
+from crewd.model import Merge, Repo
 from crewd.store import pins, records
+from crewd.store.records import Record
 
 _PEEK_SECONDS = 10
 
@@ -33,15 +35,15 @@ def of_repo(repo: Repo, settings: RepoSettings, config: Config, *, peek: bool = 
     view, known = read_view(repo, settings.base), (records.load(settings.path) or records.Memory()).worktrees
     holds, gc, outlooks = pins.current(), settings.gc, []
     would_fetch = gc.fetch and pins.PAUSE not in holds
+    of_the_repo = standings.of_repo(config, paused=pins.PAUSE in holds)
     if peek and would_fetch:
         view = structs.replace(view, base=fetch.peek(repo, view.base, _PEEK_SECONDS, threading.Event()))
     for facts in Observer(repo).look(view, guards_for(view, settings), known):
-        record, guards = known.get(facts.worktree.id), []
-        if facts.worktree.id in holds:
-            guards.append(Reason("pinned", "pinned"))
-        if pins.PAUSE in holds or not config.gc_enabled:
-            guards.append(Reason("paused", "collection is paused"))
-        standing, now = Standing(tuple(guards), agent_seen=record.agent_seen if record else 0), time.time()
+        id, now = facts.worktree.id, time.time()
+        # Without the record's phase: a preparation only puts the action off.
+        blank, agent_seen = Record(facts.worktree.path, None, "adopted"), known[id].agent_seen if id in known else 0
+        guards = of_the_repo + standings.of_worktree(blank, pinned=id in holds)
+        standing = Standing(tuple(guards), agent_seen=agent_seen)
         decision = decide(facts, standing, gc, now)
         may_have_merged = would_fetch and not peek and facts.merge.state == "unmerged" and facts.unpushed == 0
         if_merged = decide(structs.replace(facts, merge=Merge("merged")), standing, gc, now)

@@ -84,9 +84,9 @@ class Guards:
             reasons.append(Reason("locked", f"locked: {worktree.lock[:200]}" if worktree.lock else "locked"))
         return tuple(reasons)
 
-    def strays(self, repo_path: str, known: set[str]) -> list[str]:
+    def strays(self) -> list[str]:
         """Folders in the repo's own roots that are no checkout, and any that git has forgotten as one of its own."""
-        found = []
+        found, repo_path, known = [], self._repo_path, {worktree.path for worktree in self._worktrees}
         for root in self._roots.folders:
             # A root that holds the repo itself, or that other repos share, is full of other things.
             exclusive = root in self._roots.own_folders and not paths.within(repo_path, root)

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from msgspec import Struct, structs
@@ -27,6 +27,25 @@ from crewd.store.records import Record
 WORKERS = min(8, (os.cpu_count() or 1) + 1)
 _TRUSTED_FOR = 3600
 """Ignore rules can be in files that crewd does not know of, so git is asked again this often."""
+_REREAD_AT_LEAST_EVERY = 3600
+
+
+class Focus(Struct, frozen=True):
+    """Which worktrees to look at, by id, and how closely."""
+
+    only: frozenset[str] | None = None
+    check: frozenset[str] | None = None
+    """These (None: all) get every guard, and so can be acted on."""
+    reread: frozenset[str] = frozenset()
+    """These have their files read. So does any other that git has changed since the last time."""
+    own_pids: tuple[int, ...] = ()
+    """Processes that do not count as being in a worktree."""
+
+    def checks(self, facts: Facts) -> bool:
+        return self.check is None or facts.worktree.id in self.check
+
+
+_EVERYTHING = Focus()
 
 
 class _Remembered(Struct, frozen=True):
@@ -39,6 +58,14 @@ class _Remembered(Struct, frozen=True):
 def guards_for(view: View, settings: RepoSettings) -> Guards:
     everyone = list(view.worktrees.values())
     return Guards(settings, view.base, everyone, [view.main_branch, *(other.branch for other in everyone)])
+
+
+def is_outdated(facts: Facts | None, now: float, interval: float) -> bool:
+    """Files in use are read at each timed pass. The longer they have been idle, the less often."""
+    if facts is None:
+        return True
+    patience = min(_REREAD_AT_LEAST_EVERY, (now - facts.activity.at) / 4)
+    return abs(now - facts.files_read_at) >= max(patience, 0.9 * interval)
 
 
 def glance(worktree: Worktree, merge: Merge, guards: tuple[Reason, ...]) -> Facts:
@@ -60,34 +87,27 @@ class Observer:
         view: View,
         guards: Guards,
         records: Mapping[str, Record],
-        *,
-        only: Collection[str] | None = None,
-        check: Collection[str] | None = None,
-        reread: Collection[str] = (),
-        own_pids: Collection[int] = (),
+        focus: Focus = _EVERYTHING,
         trial_base: Base | None = None,
     ) -> list[Facts]:
-        """The facts of the worktrees whose ids are in `only`, or of all. `complete` explains the rest.
-
-        Verdicts against a `trial_base` are not remembered.
-        """
+        """Verdicts against a `trial_base` are not remembered."""
         everyone = list(view.worktrees.values())
         ids = {worktree.id for worktree in everyone}
         self._remembered = {id: item for id, item in self._remembered.items() if id in ids}
         self._verdicts.keep_only(ids)
-        chosen = [worktree for worktree in everyone if only is None or worktree.id in only]
+        chosen = [worktree for worktree in everyone if focus.only is None or worktree.id in focus.only]
         if trial_base and trial_base != view.base:
             view = structs.replace(view, base=trial_base)
             merges = Observer(self._repo).merges(view, chosen, records)
         else:
             merges = self.merges(view, chosen, records)
         glances = [glance(worktree, merges[worktree.id], guards.of(worktree)) for worktree in chosen]
-        found = self.complete(glances, ids if check is None else check, reread, own_pids)
+        found = self.complete(glances, focus)
         heads = set(filter(None, map(_unmerged_head, found)))
         counts = self._unpushed
-        if check is None or check or reread or not heads <= counts.keys():
+        if focus.check is None or focus.check or focus.reread or not heads <= counts.keys():
             counts = unpushed.counts(self._repo.common, heads, view.base.commits)
-            self._unpushed = counts if only is None else self._unpushed | counts
+            self._unpushed = counts if focus.only is None else self._unpushed | counts
         return [structs.replace(facts, unpushed=counts.get(_unmerged_head(facts), 0)) for facts in found]
 
     def merges(self, view: View, worktrees: Sequence[Worktree], records: Mapping[str, Record]) -> dict[str, Merge]:
@@ -112,21 +132,12 @@ class Observer:
     def inspection(self, worktree: Worktree) -> Inspection:
         return self._remembered[worktree.id].inspection
 
-    def complete(
-        self,
-        glances: Sequence[Facts],
-        check: Collection[str],
-        reread: Collection[str] = (),
-        own_pids: Collection[int] = (),
-    ) -> list[Facts]:
-        """Add what the files say. Those with an id in `check` get every guard, and so can be acted on.
-
-        The files of the others are read if their id is in `reread`, or if git has changed them since the last time.
-        """
+    def complete(self, glances: Sequence[Facts], focus: Focus) -> list[Facts]:
+        """Add what the files say."""
         readable = [facts for facts in glances if not facts.worktree.fault and facts.worktree.checked_out]
-        to_read = [f for f in readable if f.worktree.id in check or f.worktree.id in reread or self._has_changed(f)]
-        to_check = {f.worktree.path for f in to_read if f.worktree.id in check or f.merge.state == "merged"}
-        occupants = presence.occupants(to_check, leave_out=own_pids)  # before any git command of ours is in there
+        to_read = [f for f in readable if focus.checks(f) or f.worktree.id in focus.reread or self._has_changed(f)]
+        to_check = {f.worktree.path for f in to_read if focus.checks(f) or f.merge.state == "merged"}
+        occupants = presence.occupants(to_check, leave_out=focus.own_pids)  # before our own git is in there
         failures = self._read_all(to_read)
         completed = {}
         for facts in readable:

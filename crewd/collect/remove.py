@@ -6,52 +6,32 @@ import secrets
 import time
 from collections.abc import Callable, Sequence
 
-from msgspec import Struct, structs
+from msgspec import structs
 
 from crewd.collect import commits, inspection, lfs, pool, presence, restore, stacks, stand_in, trash
-from crewd.collect.decide import Action, Intent
 from crewd.collect.inspection import Inspection
+from crewd.collect.recheck import Decided, Refused
 from crewd.collect.trash import Entry
 from crewd.git import ancestry, branches, packs, reflog
 from crewd.git.command import git
 from crewd.git.reader import reading
 from crewd.git.registry import head_of
-from crewd.git.view import View
 from crewd.messages.errors import CrewdError
-from crewd.model import Reason, Worktree
-from crewd.store.records import Record
+from crewd.model import Reason
 from crewd.tools import table
 
 
-class Refused(CrewdError):
-    """A guard spoke up at the last moment. The worktree is as it was."""
-
-    def __init__(self, *reasons: Reason) -> None:
-        super().__init__(reasons[0].detail)
-        self.reasons = reasons
-
-
-class Removal(Struct, frozen=True):
-    view: View
-    worktree: Worktree
-    record: Record
-    action: Action
-    intent: Intent
-    decided_at: float
-    merged: bool
-
-
-def remove(removal: Removal, check: Callable[[], Inspection]) -> Entry:
+def remove(decided: Decided, check: Callable[[], Inspection]) -> Entry:
     """`check` runs every guard afresh, and raises `Refused` if one objects."""
-    repo, worktree = removal.view.repo, removal.worktree
+    repo, worktree = decided.view.repo, decided.worktree
     # A fresh clone has only what is published.
-    rests_on = removal.view.base.published or removal.view.base.commits
-    entry = _describe(removal, rests_on)
+    rests_on = decided.view.base.published or decided.view.base.commits
+    entry = _describe(decided, rests_on)
     try:
         trash.save(entry)
         pool.join(repo, entry.pool, entry.id, rests_on)
         _keep(entry, entry.pins, rests_on)
-        if entry.action == "shelve" and not removal.intent.retire:
+        if entry.action == "shelve" and not decided.intent.retire:
             git(repo.common, "update-ref", f"{trash.SHELVED}/{entry.id}", entry.head)
         found = check()
         if found.submodules or found.dirty:
@@ -60,9 +40,9 @@ def remove(removal: Removal, check: Callable[[], Inspection]) -> Entry:
             _keep(entry, staged, [entry.head])
         os.rename(worktree.path, entry.tree)
         stand_in.withdraw(entry)
-        _verify(entry, found, removal.intent.own_pids)
+        _verify(entry, found, decided.intent.own_pids)
         trash.back_up(entry)
-        kept = entry.action == "collect" and not _delete_branch(entry, removal)
+        kept = entry.action == "collect" and not _delete_branch(entry, decided)
         entry = trash.save(entry, stage="removed", branch_kept=kept)
     except (CrewdError, OSError):
         if left := restore.recover(entry):
@@ -74,12 +54,12 @@ def remove(removal: Removal, check: Callable[[], Inspection]) -> Entry:
     return entry
 
 
-def _delete_branch(entry: Entry, removal: Removal) -> bool:
+def _delete_branch(entry: Entry, decided: Decided) -> bool:
     if entry.branch is None:
         return True
     if table.branch_needed_by(entry.path, entry.repo.path):
         return False
-    if removal.merged and stacks.as_of(removal.view, removal.decided_at).has_work_on(entry.branch):
+    if decided.merged and stacks.as_of(decided.view, decided.at).has_work_on(entry.branch):
         stacks.delete_later(entry)
         return False
     return stacks.delete_now(entry.repo, entry.branch)
@@ -91,8 +71,8 @@ def _keep(entry: Entry, wanted: list[str], known: Sequence[str]) -> None:
         lfs.keep_history(entry, wanted, known)
 
 
-def _describe(removal: Removal, rests_on: tuple[str, ...]) -> Entry:
-    repo, worktree, head = removal.view.repo, removal.worktree, removal.worktree.head
+def _describe(decided: Decided, rests_on: tuple[str, ...]) -> Entry:
+    repo, worktree, head = decided.view.repo, decided.worktree, decided.worktree.head
     assert head
     ref = f"refs/heads/{worktree.branch}"
     logs = reflog.read(worktree.admin, ["HEAD", ref] if worktree.branch else ["HEAD"])
@@ -109,7 +89,7 @@ def _describe(removal: Removal, rests_on: tuple[str, ...]) -> Entry:
     entry = Entry(
         id=id,
         stage="removing",
-        action=removal.action,
+        action=decided.action,
         removed_at=time.time(),
         repo=repo,
         path=worktree.path,
@@ -120,14 +100,14 @@ def _describe(removal: Removal, rests_on: tuple[str, ...]) -> Entry:
         branch=branch,
         pins=ancestry.independent(everything, graph),
         submodules={},
-        released=removal.record.released,
-        port=removal.record.port,
+        released=decided.record.released,
+        port=decided.record.port,
         pool=pool.of(repo, lambda: trash.storage(repo, repo.path)),
         work=[head, *others],
-        commits_on_branch=len(ancestry.reach([head], graph)) if branch and removal.action == "shelve" else 0,
+        commits_on_branch=len(ancestry.reach([head], graph)) if branch and decided.action == "shelve" else 0,
     )
-    unsure = others if removal.merged or branch else entry.work
-    unique = commits.count_unique(entry, unsure, removal.view.base.configured) if unsure else 0
+    unsure = others if decided.merged or branch else entry.work
+    unique = commits.count_unique(entry, unsure, decided.view.base.configured) if unsure else 0
     return structs.replace(entry, unique_commits=unique)
 
 

@@ -3,12 +3,15 @@
 import contextlib
 import itertools
 import os
+from collections.abc import Callable
 from pathlib import Path
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from crewd.collect import commits, guards, ledger, lfs, spared, stacks, stand_in, tracked_files, trash
 from crewd.collect.trash import Entry
+from crewd.config.roots import Roots
+from crewd.config.schema import RepoSettings
 from crewd.files import documents, paths
 from crewd.git import branches, registry, unregistered
 from crewd.git.command import git
@@ -16,9 +19,44 @@ from crewd.git.locate import pointer
 from crewd.git.reader import reading
 from crewd.messages import text
 from crewd.messages.errors import CrewdError
+from crewd.model import Worktree
+from crewd.store import pins
+from crewd.store.records import Record
 
 
-def check_free(entry: Entry) -> None:
+class Restored(Struct, frozen=True):
+    worktree: Worktree
+    record: Record
+    missing: list[str]
+    """A sentence for each thing that did not come back."""
+
+
+def restore(entry: Entry, settings: RepoSettings, taken_ports: Callable[[], set[int]], *, pin: bool) -> Restored:
+    _check_free(entry)
+    if pin:
+        pins.place(entry.worktree_id)  # first, so that a crash cannot leave it back but unpinned
+    entry, missing = _restore_files(entry)
+    with reading(entry.repo) as reader:
+        worktree = registry.read(entry.live_admin, reader)
+    if worktree is None:
+        raise CrewdError(f"{entry.path} was removed again while it was being restored")
+    if pin and worktree.id != entry.worktree_id:
+        pins.place(worktree.id)
+        pins.lift(entry.worktree_id)
+    managed = Roots(settings).manages(worktree.path)
+    record = Record(
+        entry.path,
+        worktree.branch,
+        "queued" if managed else "adopted",
+        port=0 if entry.port in taken_ports() else entry.port,
+        managed=managed,
+        released=entry.released,
+        announced=("worktree_created", "worktree_merged") if entry.action == "collect" else ("worktree_created",),
+    )
+    return Restored(worktree, record, missing)
+
+
+def _check_free(entry: Entry) -> None:
     """Refuse, before anything is touched, when the path or the branch has been taken."""
     where = f"its ignored and uncommitted files are in {entry.tree}"
     if not os.path.isdir(entry.repo.common):
@@ -40,11 +78,8 @@ def check_free(entry: Entry) -> None:
             raise CrewdError(f"branch {branch.name} now holds other work", rename)
 
 
-def restore(entry: Entry) -> tuple[Entry, list[str]]:
-    """Bring back an entry that `check_free` passed.
-
-    Returns it with the admin name that it came back under, and a sentence for each thing that is missing.
-    """
+def _restore_files(entry: Entry) -> tuple[Entry, list[str]]:
+    """Returns the entry with the admin name that it came back under, and what is missing."""
     stand_in.dismiss(entry.live_admin)
     trash.reinstate(entry)
     missing = commits.bring_back(entry) + _losses(entry)

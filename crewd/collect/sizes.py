@@ -3,17 +3,22 @@
 import collections
 import heapq
 import os
+import threading
 import time
+from collections.abc import Container, Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 from msgspec import Struct
 
 from crewd.collect import scan
 from crewd.files import folders
+from crewd.model import Worktree
 from crewd.processes import process
 
 _TRUSTED_FOR = 6 * 3600
 """Seconds. A package cache that is pruned changes what is shared, and leaves no trace in the worktree."""
 _MOST_FOLDERS, _MOST_FILES = 200, 20
+_BATCHES = 10
 _LARGE = 2000
 """Blocks of 512 bytes."""
 
@@ -24,6 +29,35 @@ class Size(Struct, frozen=True):
     watched: str
     """The top folders and largest files, joined by NUL, since a list of them for each worktree would add up."""
     stamp: int
+
+
+class Sizes:
+    """Measures a repo's worktrees, but for those whose last size still holds. One thread uses it."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, Size] = {}
+
+    def keep_only(self, ids: Container[str]) -> None:
+        self._known = {id: size for id, size in self._known.items() if id in ids}
+
+    def in_batches(
+        self, changes: dict[Worktree, float | None], workers: int, cancel: threading.Event
+    ) -> Iterator[tuple[dict[str, int], float]]:
+        """Bytes by id, and when the batch began. `changes` has when each last changed, or None to measure anyway."""
+
+        def size_of(worktree: Worktree) -> tuple[str, int]:
+            earlier, changed_at = self._known.get(worktree.id), changes[worktree]
+            if not (earlier and changed_at is not None and changed_at < earlier.measured_at and _still_holds(earlier)):
+                self._known[worktree.id] = measure(worktree.path, worktree.admin)
+            return worktree.id, self._known[worktree.id].bytes
+
+        worktrees, batch = list(changes), max(2 * workers, len(changes) // _BATCHES)
+        with ThreadPoolExecutor(workers) as pool:
+            for start in range(0, len(worktrees), batch):
+                if cancel.is_set():
+                    return
+                began_at = time.time()
+                yield dict(pool.map(size_of, worktrees[start : start + batch])), began_at
 
 
 def measure(*tops: str) -> Size:
@@ -51,7 +85,7 @@ def of_few_files(*tops: str) -> int:
     return scan.bytes_held(row for top in filter(os.path.lexists, tops) for row in scan.by_walking(top))
 
 
-def still_holds(size: Size) -> bool:
+def _still_holds(size: Size) -> bool:
     """False once a name has come or gone in a top folder, a large file has changed, or some hours have passed."""
     return 0 <= time.time() - size.measured_at < _TRUSTED_FOR and _stamp(size.watched.split("\0")) == size.stamp
 

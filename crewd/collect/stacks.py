@@ -4,6 +4,7 @@ import collections
 import os
 import threading
 import time
+from collections.abc import Sequence
 
 from crewd.collect.trash import Entry
 from crewd.files import folders
@@ -90,7 +91,7 @@ def _is_still_merged(repo: Repo, base: Base, branch: Branch, *, can_be_undone: b
         return False
 
 
-def tidy(repo: Repo, base: Base, just_removed: list[Entry]) -> None:
+def tidy(repo: Repo, base: Base, just_removed: Sequence[Entry]) -> None:
     """Delete the branches that nothing is stacked on any more. Put back any that a checkout was just moving to."""
     _latest.pop(repo, None)
     deleted = [entry.branch for entry in just_removed if entry.branch]

@@ -7,6 +7,8 @@ for a stand-in, which serves those commands and which later ones pass over, sinc
 import contextlib
 import os
 import shutil
+import time
+from collections.abc import Sequence
 
 from crewd import system
 from crewd.collect.trash import Entry
@@ -46,6 +48,13 @@ def dismiss(admin: str) -> None:
         for name in "commondir", "HEAD":
             folders.delete(f"{admin}/{name}")
         folders.delete(admin)
+
+
+def dismiss_once_unneeded(just_removed: Sequence[Entry]) -> None:
+    if just_removed:
+        time.sleep(NEEDED_FOR)
+    for entry in just_removed:
+        dismiss(entry.live_admin)
 
 
 def dismiss_all(repo: Repo) -> None:

@@ -89,6 +89,10 @@ class Entry(Struct, frozen=True):
     def doomed(self) -> str:
         return f"{self.tree}.doomed"
 
+    def is_due(self, keep_for: float, as_of: float) -> bool:
+        """Whether it has yet to expire, and should have."""
+        return self.stage in ("removed", "slim") and self.removed_at + keep_for < as_of
+
     def checkouts(self) -> list[tuple[str, str]]:
         """The worktree and each of its submodules: its path in the tree, and its git directory."""
         return [("", self.admin), *((path, f"{self.admin}/{module}") for path, module in self.submodules.items())]
@@ -135,8 +139,12 @@ def _ids(folder: str) -> list[str]:
     return [os.path.basename(file).removesuffix(".json") for file in folders.children(folder) if file.endswith(".json")]
 
 
-def in_state() -> list[Entry]:
-    return [entry for id in _ids(paths.state("trash")) if (entry := stored(id))]
+def by_repo() -> dict[str, dict[str, Entry]]:
+    """Every entry that the state directory knows of, by its repo's path and its id."""
+    found: dict[str, dict[str, Entry]] = {}
+    for entry in filter(None, map(stored, _ids(paths.state("trash")))):
+        found.setdefault(entry.repo.path, {})[entry.id] = entry
+    return found
 
 
 def ids_in_repo(repo: Repo) -> list[str]:

@@ -8,9 +8,11 @@ from msgspec import Struct
 
 from crewd.conditional_hooks import fire, running
 from crewd.conditional_hooks.fire import Firing, Occasion
-from crewd.conditional_hooks.format import Hook
+from crewd.conditional_hooks.format import TOOL_EVENTS, Hook
 from crewd.conditional_hooks.running import Scope
 from crewd.git import locate
+from crewd.messages import text
+from crewd.messages.errors import UsageError
 from crewd.store import log
 from crewd.wire.replies import HookOutput
 
@@ -29,6 +31,10 @@ class ToolCall(Struct, frozen=True):
     tool: str = ""
     command: str | None = None
     failed: bool = False
+
+    def __post_init__(self) -> None:
+        if unknown := set(self.events) - set(TOOL_EVENTS):
+            raise UsageError(f"unknown event {text.some(sorted(unknown))[:80]}", f"send {' or '.join(TOOL_EVENTS)}")
 
 
 class _Memory(Struct):

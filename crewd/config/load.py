@@ -1,5 +1,6 @@
 """Putting the settings together from files, the environment and the command line."""
 
+import functools
 import os
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -13,7 +14,7 @@ from crewd.messages import text
 from crewd.messages.errors import UsageError
 
 
-class Config(Struct, frozen=True):
+class Config(Struct, frozen=True, dict=True):
     settings: Settings
     trusted_hooks: dict[str, str]
     """Repo path to the digest of the project hook file that the user trusted."""
@@ -22,10 +23,20 @@ class Config(Struct, frozen=True):
     discovered: frozenset[str] = frozenset()
     """The repos that were only discovered: the user never named them."""
 
+    @functools.cached_property
+    def repos(self) -> dict[str, RepoSettings]:
+        """The watched ones, by path."""
+        return {settings.path: settings for settings in self.settings.repos}
+
+    def of(self, path: str) -> RepoSettings:
+        """A repo that is not watched has the defaults."""
+        return self.repos.get(path) or RepoSettings(path=path, **structs.asdict(self.settings.defaults))
+
 
 def files() -> list[str]:
     """Where the settings come from, for watching. They may not exist."""
-    return [paths.config("config.toml"), setup_file.file(), paths.config("repos.d"), *added.files()]
+    # Their folder too: a dotfile manager makes a file a link, and may re-point it.
+    return [paths.config(), paths.config("config.toml"), setup_file.file(), paths.config("repos.d"), *added.files()]
 
 
 def load(

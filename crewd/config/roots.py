@@ -32,6 +32,12 @@ class Roots:
         """`path` is a linked worktree's, with the links in its parents resolved."""
         return self._everything or any(root.holds(path) for root in self._roots)
 
+    def is_a_worktrees_place(self, path: str) -> bool:
+        """Whether `path` is where a worktree would be, and is not some folder of a main checkout."""
+        if os.path.lexists(path):
+            return not os.path.isdir(f"{path}/.git") and os.path.dirname(path) in self.folders
+        return self.manages(path)
+
     def to_watch(self, worktrees: Iterable[str]) -> list[str]:
         """Where to notice a worktree's folder being deleted or moved. New worktrees show in git's registry."""
         parents = {os.path.dirname(path) for path in worktrees}

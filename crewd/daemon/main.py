@@ -1,10 +1,8 @@
 """The `crewd` command."""
 
 import argparse
-import contextlib
 import functools
 import os
-import resource
 import sys
 import time
 
@@ -46,8 +44,8 @@ def main() -> int:
 
 def _run(arguments: argparse.Namespace, started: float, signals: Signals) -> None:
     from crewd.config import load, tables
-    from crewd.daemon.rpc.listener import listen
     from crewd.git import locate
+    from crewd.wire.listener import listen
 
     named = [locate.repo_around(path).path for path in arguments.repos]
     read_config = functools.partial(load.load, named, tables.from_flags(arguments.prepare, arguments.runner))
@@ -57,17 +55,11 @@ def _run(arguments: argparse.Namespace, started: float, signals: Signals) -> Non
     from crewd.daemon import service
     from crewd.git import command
     from crewd.store import log
+    from crewd.system.service import allow_more_open_files
 
-    if command.version() < command.OLDEST_VERSION:
-        raise CrewdError("git is too old", f"install git {'.'.join(map(str, command.OLDEST_VERSION))} or later")
-    if os.environ.get("CREWD_HOME"):
-        os.environ["CREWD_HOME"] = os.path.dirname(paths.runtime())  # no threads yet
-    os.chdir("/")  # or the daemon would keep the worktree that it was started in busy
-    with contextlib.suppress(OSError):
-        os.chmod(paths.make_private(paths.state()), os.stat(paths.state()).st_mode & 0o700)
-    with contextlib.suppress(ValueError, OSError):  # launchd's default is 256
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 4096 if hard < 0 else min(4096, hard)), hard))
+    command.checked_version()
+    paths.settle_in()
+    allow_more_open_files()
     system.shrink_heap()
     sys.setswitchinterval(0.001)  # `status` must not queue behind a sweep
     log.start(quiet=arguments.quiet)

@@ -10,6 +10,17 @@ def insist_on_utf8() -> None:
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
 
 
+def settle_in() -> None:
+    """For the daemon, before it has threads. It must not keep the worktree that it was started in busy."""
+    if os.environ.get("CREWD_HOME"):
+        os.environ["CREWD_HOME"] = os.path.dirname(runtime())  # it may be relative
+    os.chdir("/")
+    try:
+        os.chmod(make_private(state()), os.stat(state()).st_mode & 0o700)
+    except OSError:
+        return  # whatever needs the folder reports that
+
+
 def home() -> str:
     return os.path.expanduser("~")
 

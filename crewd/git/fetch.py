@@ -11,11 +11,14 @@ from crewd.git import base as bases
 from crewd.git import command, sightings
 from crewd.git.base import COPIES, Base
 from crewd.git.online import Connection
-from crewd.git.reader import reading
+from crewd.git.reader import Reader, reading
 from crewd.git.sightings import Copy, Sighting
 from crewd.messages.errors import CrewdError, GitError
 from crewd.model import Repo
 
+ASKED_TIMEOUT, BACKGROUND_TIMEOUT = 20, 120
+_WAIT_FOR_A_TURN = 2
+_turns = threading.Semaphore(4)
 _QUIETLY = ("--quiet", "--no-tags", "--no-prune", "--no-write-fetch-head", "--no-recurse-submodules", "--refmap=")
 _HEADS = "refs/crewd/heads"
 """The commit of each remote's HEAD. When that is not the default branch's, the remote has a new default."""
@@ -26,25 +29,32 @@ class Outcome(Struct, frozen=True):
     """One for each remote that could not be fetched."""
     notes: list[str]
     """One for each remote that is left to the user's own fetches."""
+    base: Base | None = None
+    """As the fetch has left it."""
 
 
 def refresh(repo: Repo, base: Base, timeout: float, cancel: threading.Event, *, asked: bool = False) -> Outcome:
     """Bring crewd's copies up to date. Only when the user has `asked` is an unwilling SSH agent tried again."""
-    failures = []
-    for name in base.remotes:
-        try:
-            remote = _Remote(repo, base, name, timeout, cancel)
-            if asked or not remote.before.agent_trouble:
-                remote.update()
-        except CrewdError as error:
-            failures.append(f"{name}: {error}")
-    return Outcome(failures, notes(repo, base))
-
-
-def notes(repo: Repo, base: Base) -> list[str]:
+    # A turn only spreads the load, so remotes that hang cannot keep the others waiting for long.
+    failures, has_turn = [], not asked and _turns.acquire(timeout=_WAIT_FOR_A_TURN)
+    try:
+        for name in base.remotes:
+            try:
+                remote = _Remote(repo, base, name, timeout, cancel)
+                if asked or not remote.before.agent_trouble:
+                    remote.update()
+            except CrewdError as error:
+                failures.append(f"{name}: {error}")
+    finally:
+        if has_turn:
+            _turns.release()
     with reading(repo) as reader:
-        remotes, _ = bases.named_by(reader, base.configured)
-        troubles = {name: bases.last_sighting(repo, reader, name).agent_trouble for name in remotes}
+        return Outcome(failures, notes(repo, reader, base), bases.find(repo, reader, base.configured))
+
+
+def notes(repo: Repo, reader: Reader, base: Base) -> list[str]:
+    remotes, _ = bases.named_by(reader, base.configured)
+    troubles = {name: bases.last_sighting(repo, reader, name).agent_trouble for name in remotes}
     advice = "so crewd relies on your own fetches; `crewctl force-gc` tries again"
     return [f"{name}: {trouble}, {advice}" for name, trouble in troubles.items() if trouble]
 

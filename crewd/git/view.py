@@ -39,6 +39,13 @@ def read_view(repo: Repo, base_setting: str) -> View:
         return View(repo, base.find(repo, reader, base_setting), registry.head_of(repo.common, reader)[0], worktrees)
 
 
+def stamp_the_changed(view: View, before: View | None) -> None:
+    """Write down the id of each worktree that is new, or that git has changed, since `before`."""
+    for path, worktree in view.worktrees.items():
+        if not worktree.fault and not (before and before.worktrees.get(path) == worktree):
+            registry.stamp(worktree.admin, worktree.id)
+
+
 def where_the_base_moves(view: View) -> list[str]:
     common = view.repo.common
     if os.path.isdir(f"{common}/reftable"):
@@ -61,7 +68,9 @@ def half_written(view: View) -> tuple[frozenset[str], float | None]:
     return frozenset(ids), min(waits, default=None)
 
 
-def is_current(repo: Repo, worktree: Worktree) -> bool:
-    """Whether git still says the same of this one worktree."""
-    with reading(repo) as reader:
+def is_current(view: View | None, path: str) -> bool:
+    """Whether git still says the same of the worktree at `path`. That is much cheaper than reading a whole repo."""
+    if view is None or (worktree := view.worktrees.get(path)) is None:
+        return False
+    with reading(view.repo) as reader:
         return registry.read(worktree.admin, reader) == worktree

@@ -29,3 +29,7 @@ class TimedOutError(CrewdError):
 
 class GitError(CrewdError):
     """git failed, or the repo lacks something that a check needs."""
+
+
+class UnexpectedError(CrewdError):
+    """A bug. The log has its traceback."""

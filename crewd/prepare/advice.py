@@ -8,10 +8,11 @@ import threading
 from crewd.config import lockfiles
 from crewd.config.schema import RepoSettings
 from crewd.git import base, locate, provenance, status
+from crewd.git.base import Base
 from crewd.git.reader import reading
 from crewd.messages import text
 from crewd.messages.errors import CrewdError
-from crewd.model import Worktree
+from crewd.model import Merge, Worktree
 from crewd.prepare import detect, recipe, staleness
 from crewd.store import hook_log
 from crewd.store.records import TO_PREPARE, Record
@@ -38,9 +39,19 @@ class Told:
         return [line for line in lines if line not in earlier]
 
 
-def on_arrival(settings: RepoSettings, record: Record, merged_into: str | None, *, paused: bool) -> list[str]:
-    lines = _copied(record), _left_out(record), _preparation(settings, record, paused), _merged(merged_into)
-    return [f"crewd: {line}" for line in lines if line]
+def on_arrival(
+    settings: RepoSettings, worktree: Worktree, record: Record, merge: Merge, onto: Base, *, paused: bool
+) -> list[str]:
+    lines = _copied(record), _left_out(record), _preparation(settings, record, paused), _merged(merge, onto)
+    return [f"crewd: {line}" for line in lines if line] + on_stale_install(worktree, record)
+
+
+def on_restore(missing: list[str]) -> list[str]:
+    return [f"crewd: {line}" for line in ("this worktree had been collected, and is restored.", *missing)]
+
+
+def on_failed_restore(error: CrewdError) -> list[str]:
+    return [f"crewd: this session's worktree was collected, and cannot be restored: {error}"]
 
 
 def on_stale_install(worktree: Worktree, record: Record) -> list[str]:
@@ -104,7 +115,7 @@ def _missing_dependencies(tree: str, workdir: str) -> str:
     return f"dependencies are not installed; {text.some(missing)} installs them." if missing else ""
 
 
-def _merged(label: str | None) -> str:
-    if label is None:
+def _merged(merge: Merge, onto: Base) -> str:
+    if merge.state != "merged":
         return ""
-    return f"this branch is already merged into {text.printable(label)}, so new work belongs in a fresh worktree."
+    return f"this branch is already merged into {text.printable(onto.label)}, so new work belongs in a fresh worktree."

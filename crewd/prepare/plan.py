@@ -2,6 +2,7 @@
 
 import fnmatch
 import os
+from collections.abc import Mapping
 from typing import Literal
 
 from msgspec import Struct, structs
@@ -42,8 +43,8 @@ class Plan(Struct, frozen=True):
         return [step for step in (self.host, self.hook, self.after) if step]
 
 
-def reason_to_skip(settings: RepoSettings, branch: str | None, task_opted_out: bool) -> str:
-    if task_opted_out:
+def reason_to_skip(settings: RepoSettings, branch: str | None, opted_out: Mapping[str, bool]) -> str:
+    if opted_out.get(branch or ""):
         return "its task opted out"
     globs = (glob for glob in settings.prepare.skip_branches if branch and fnmatch.fnmatchcase(branch, glob))
     return next((f"its branch matches {glob} in prepare.skip_branches" for glob in globs), "")

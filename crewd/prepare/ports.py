@@ -1,8 +1,10 @@
 """A block of ports for each worktree, so that dev servers do not collide."""
 
+import contextlib
 import errno
 import socket
-from collections.abc import Container
+import threading
+from collections.abc import Callable, Container, Iterator
 
 from crewd.messages.errors import CrewdError
 
@@ -11,7 +13,19 @@ BLOCK = 10
 _FIRST, _BLOCKS = 10_000, 2276
 
 
-def allocate(worktree_id: str, taken: Container[int]) -> int:
+class Ports:
+    def __init__(self, taken: Callable[[], set[int]]) -> None:
+        self.taken = taken
+        self._lock = threading.Lock()
+
+    @contextlib.contextmanager
+    def choose(self, worktree_id: str, present: int) -> Iterator[int]:
+        """`taken` must have the port by the end of the block. Until then, nobody else chooses."""
+        with self._lock:
+            yield present or _allocate(worktree_id, self.taken())
+
+
+def _allocate(worktree_id: str, taken: Container[int]) -> int:
     """The first port of a block that no other worktree has and that nothing listens on."""
     start = int(worktree_id, 16)
     for offset in range(_BLOCKS):

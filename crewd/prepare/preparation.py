@@ -1,27 +1,32 @@
 """One worktree's preparation, from the check on whose code it is to the last command."""
 
 import contextlib
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from msgspec import Struct
 
 from crewd.collect import receipt, spared
-from crewd.config.schema import Defaults
-from crewd.files import paths
+from crewd.config.load import Config
+from crewd.config.schema import RepoSettings
+from crewd.files import dotgit, paths
 from crewd.git import base, provenance, registry, status
 from crewd.git.reader import reading
 from crewd.git.status import Tracked
 from crewd.messages import text
 from crewd.messages.errors import CrewdError
-from crewd.model import PrepareState, Worktree, hook_variables
-from crewd.prepare import dependency_links, env_files, staleness, step, submodules, withheld
+from crewd.model import PrepareState, Repo, Worktree, hook_variables
+from crewd.prepare import checkout, dependency_links, env_files, staleness, step, submodules, withheld
 from crewd.prepare.env_files import Selection
 from crewd.prepare.execute import Result, Site, hide_secrets
-from crewd.prepare.plan import Plan, Step, is_warm, plan
+from crewd.prepare.plan import Plan, Step, is_warm, plan, reason_to_skip
 from crewd.prepare.recipe import recipe
 from crewd.prepare.relocate import Unusable
 from crewd.prepare.stock import Stock
+from crewd.store.hook_log import HookLog
+from crewd.store.records import Record
+from crewd.tools import table
 
 _FROM_SPARE = "from a warm spare"
 _MOST_NAMED = 20
@@ -35,28 +40,44 @@ class Outcome(Struct, frozen=True):
     """What the worktree did not get, each with the reason."""
 
 
+class Task(Struct, frozen=True):
+    worktree: Worktree
+    record: Record
+    config: Config
+    opted_out: Mapping[str, bool]
+    """By branch."""
+    admit: Callable[[str | None], int]
+    """Called with the branch once the code is known to be the user's own. Returns the worktree's port."""
+    slot: Callable[[], contextlib.AbstractContextManager[object]]
+    """Held while a command runs."""
+
+
+def prepare(repo: Repo, settings: RepoSettings, task: Task, stock: Stock, cancel: threading.Event) -> Outcome | None:
+    """None asks for another try: the checkout is not whole yet, or it was cancelled."""
+    worktree, requested = task.worktree, task.record.phase == "requested"
+    if not checkout.is_whole(worktree, trust=requested):
+        # Polled: a watch on each new admin directory would cost a thread, and report the rename late.
+        cancel.wait(min(2, max(0.002, (time.time() - worktree.born) / 20)))
+        return None
+    registry.stamp(worktree.admin, worktree.id)
+    if not task.config.prepare_enabled:
+        task.admit(worktree.branch)
+        return Outcome("skipped", "WORKTREE_BOOTSTRAP=0 is set")
+    if worktree.fault and worktree.checked_out:
+        dotgit.mend(worktree.admin)  # a hook may have rewritten it before the machine went down
+    site = Site(repo, settings, worktree.path, worktree.admin, HookLog(worktree.path), cancel)
+    outcome = _Preparation(site, task, None if requested else stock).run()
+    return None if outcome.state == "failed" and cancel.is_set() else outcome
+
+
 class _Held(Exception):
     pass
 
 
-class Preparation:
-    def __init__(
-        self,
-        site: Site,
-        defaults: Defaults,
-        id: str,
-        skip: Callable[[str | None], str],
-        released: str,
-        stock: Stock | None,
-        admit: Callable[[str | None], int],
-        slot: Callable[[], contextlib.AbstractContextManager[object]],
-    ) -> None:
-        """`skip` says why no command is to run on a branch, if so. `admit` is called with the branch once the code is
-        known to be the user's own, and returns the worktree's port. `slot` is held while a command runs.
-        """
-        self._site, self._defaults, self._id, self._released, self._stock = site, defaults, id, released, stock
-        self._skip, self._admit, self._slot = skip, admit, slot
-        self._aside = paths.state("withheld", id)
+class _Preparation:
+    def __init__(self, site: Site, task: Task, stock: Stock | None) -> None:
+        self._site, self._task, self._stock = site, task, stock
+        self._aside = paths.state("withheld", task.worktree.id)
         self._vetted: str | None = None
         self._selection = Selection()
         self._copied: list[str] = []
@@ -81,7 +102,7 @@ class Preparation:
         detail = "; ".join(dict.fromkeys(self._failures or self._remarks))
         log.note(f"{state} after {text.span(time.monotonic() - began)}{detail and ': '}{detail}")
         log.close()
-        return Outcome(state, detail, tuple(self._copied), tuple(self._left_out[:_MOST_NAMED]))
+        return Outcome(state, detail, tuple(self._copied[:_MOST_NAMED]), tuple(self._left_out[:_MOST_NAMED]))
 
     def _vet(self) -> Worktree:
         """Repeated before each step, since an agent may check out a pull request at any moment."""
@@ -94,7 +115,7 @@ class Preparation:
                 return worktree
             found = base.find(site.repo, reader, site.settings.base)
         assert worktree.head
-        if foreign := provenance.foreign_commits(site.repo, found, worktree.head, self._released):
+        if foreign := provenance.foreign_commits(site.repo, found, worktree.head, self._task.record.released):
             raise _Held(f"{text.count(len(foreign), 'commit')} neither on the repo's own remote nor made in this clone")
         self._vetted = worktree.head
         return worktree
@@ -103,17 +124,17 @@ class Preparation:
         site = self._site
         self._selection = env_files.select(site.repo, site.settings, site.tree, site.admin)
         worktree = self._vet()
-        port = self._admit(worktree.branch)
+        port = self._task.admit(worktree.branch)
         before = receipt.before(worktree)
         self._copy()
         copied_at = time.time_ns()
         steps = None
         try:
-            if skip := self._skip(worktree.branch):
+            if skip := self._reason_to_skip(worktree.branch):
                 self._remarks.append(f"prepareWorktree skipped: {skip}")
                 return "skipped"
             index, tracked = staleness.index_version(site.admin), status.tracked(site.admin, site.tree)
-            steps = plan(site.tree, site.settings, self._defaults, tracked)
+            steps = plan(site.tree, site.settings, self._task.config.settings.defaults, tracked)
             if not steps.steps:
                 self._remarks.append("no lockfile was detected" if site.settings.prepare.detect else "no hook is set")
                 if site.settings.prepare.detect:  # git may yet bring one
@@ -121,7 +142,9 @@ class Preparation:
                 return "ready"
             self._left_out += steps.left_out
             spared.set_aside(worktree)
-            self._install(steps, tracked, hook_variables(site.repo.path, site.tree, worktree.branch, self._id, port))
+            self._install(
+                steps, tracked, hook_variables(site.repo.path, site.tree, worktree.branch, self._task.worktree.id, port)
+            )
             staleness.stamp(site.admin, steps.workdir, tracked, index)
             return "failed" if self._failures else "ready"
         except BaseException as error:
@@ -139,6 +162,12 @@ class Preparation:
                 handed_over=self._handed_over,
             )
             self._left_out += spared.reapply(worktree, installed=bool(commands) and not self._failures)
+
+    def _reason_to_skip(self, branch: str | None) -> str:
+        site = self._site
+        if self._task.record.phase != "requested" and (tool := table.prepared_by(site.tree, site.settings.path)):
+            return f"{tool.name} runs its own set-up"
+        return reason_to_skip(site.settings, branch, self._task.opted_out)
 
     def _copy(self) -> None:
         site = self._site
@@ -169,7 +198,7 @@ class Preparation:
             self._remarks += result.notes
 
     def _result(self, steps: Plan, command: Step, env: dict[str, str]) -> Result:
-        with self._slot():
+        with self._task.slot():
             self._vet()
             return step.run(self._site, command, steps.cwd, env, self._selection, self._aside)
 

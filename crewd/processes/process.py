@@ -1,7 +1,6 @@
 """The one place that starts processes."""
 
 import contextlib
-import fcntl
 import marshal
 import os
 import selectors
@@ -18,6 +17,7 @@ from msgspec import Struct
 
 import crewd
 from crewd.fence.hosts import Host
+from crewd.files.locks import try_lock
 from crewd.messages import text
 from crewd.messages.errors import CrewdError
 
@@ -175,11 +175,3 @@ def supervise(
                 child.stdin.close()
         code = child.wait()
     return failure or (f"exited with status {code}" if code else None)
-
-
-def try_lock(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

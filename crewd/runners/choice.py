@@ -1,7 +1,9 @@
 """Choosing a runner that works on this machine."""
 
+import contextlib
 import sys
 import threading
+from collections.abc import Iterable
 
 from crewd.config.schema import RepoSettings
 from crewd.messages.errors import CrewdError
@@ -51,3 +53,10 @@ def choose(name: str, settings: RepoSettings | None = None) -> str:
             return candidate
         obstacles.append(found)
     raise CrewdError(f"no usable sandbox: {'; '.join(obstacles)}", 'or set runner = "none" to run hooks unconfined')
+
+
+def try_ahead(repos: Iterable[RepoSettings]) -> None:
+    """So that the first worktree need not wait for its runner's trial."""
+    for name in {settings.runner for settings in repos}:
+        with contextlib.suppress(CrewdError):  # that worktree will report it
+            choose(name)

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Iterator
 
 from crewd.files import dotgit, folders, paths
+from crewd.files.locks import try_lock
 from crewd.processes import process
 from crewd.processes.process import Launch, Sink
 
@@ -55,5 +56,5 @@ def to_its_end(launch: Launch, timeout: float, output: Sink, cancel: threading.E
 
 def _release(lock_file: str) -> None:
     with open(lock_file, "ab") as file:
-        if process.try_lock(file.fileno()):
+        if try_lock(file.fileno()):
             os.unlink(lock_file)

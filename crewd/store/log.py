@@ -6,14 +6,29 @@ import logging.handlers
 import os
 import time
 import traceback
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
 
 from crewd.files import paths
 from crewd.messages import text
+from crewd.messages.errors import CrewdError, UnexpectedError
 
-BACKUPS = 4
+_BACKUPS = 4
 _MAX_BYTES = 2_000_000
 _logger = logging.getLogger("crewd")
+
+
+class Line(NamedTuple):
+    """For a caller that may not write yet."""
+
+    level: Literal["info", "warning"]
+    message: str
+    fields: dict[str, object]
+
+
+def write(*lines: Line) -> None:
+    for level, message, fields in lines:
+        (info if level == "info" else warning)(message, **fields)
 
 
 def info(message: str, **fields: object) -> None:
@@ -27,6 +42,19 @@ def warning(message: str, **fields: object) -> None:
 def bug(**fields: object) -> None:
     """Call it while handling an exception that nothing expected."""
     _logger.exception("unexpected error", extra={"fields": fields})
+
+
+def result_or_error(work: Callable[[], object], **fields: object) -> object:
+    """Never raises, so that one broken job or request stops nothing else. A bug is logged, with `fields`."""
+    try:
+        return work()
+    except CrewdError as error:
+        return error
+    except OSError as error:
+        return CrewdError(str(error))
+    except Exception as error:
+        bug(**fields)
+        return UnexpectedError(f"unexpected {error!r}", "see `crewctl logs`")
 
 
 def describe(entry: dict[str, Any]) -> str:
@@ -68,7 +96,7 @@ def start(*, quiet: bool) -> None:
     _logger.setLevel(logging.INFO)
     on_stderr = logging.StreamHandler()
     on_stderr.setFormatter(_AsText())
-    in_files = logging.handlers.RotatingFileHandler(paths.event_log(), "a", _MAX_BYTES, BACKUPS, delay=True)
+    in_files = logging.handlers.RotatingFileHandler(paths.event_log(), "a", _MAX_BYTES, _BACKUPS, delay=True)
     in_files.setFormatter(_AsJson())
     logging.getLogger().handlers = [in_files] if quiet else [in_files, on_stderr]
     try:

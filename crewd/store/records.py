@@ -4,12 +4,14 @@ import contextlib
 import os
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from crewd.files import paths
+from crewd.model import Merge
 from crewd.store import versioned
 
 VERSION = 2
+_MOST_TASKS = 1000
 Phase = Literal["adopted", "queued", "requested", "running", "ready", "failed", "skipped", "held", "stripped"]
 """`docs/architecture.md` has the diagram."""
 TO_PREPARE: tuple[Phase, ...] = ("queued", "requested", "running")
@@ -39,6 +41,17 @@ class Record(Struct, frozen=True, omit_defaults=True):
     active_before_teardown: float = 0
     """What its `worktree_removing` hooks wrote is not activity, so this earlier time stands in for it."""
 
+    def after_verdict(self, merge: Merge, head: str | None) -> "Record":
+        """A merge counts as announced until there is new work to land."""
+        unannounced = tuple(event for event in self.announced if event != "worktree_merged")
+        if merge.state == "unmerged":
+            return structs.replace(self, unmerged_head=head, announced=unannounced)
+        if merge.state == "empty":
+            return structs.replace(self, empty_head=head, announced=unannounced)
+        if merge.state == "merged":
+            return structs.replace(self, announced=(*unannounced, "worktree_merged"))
+        return self
+
 
 class Event(Struct, frozen=True):
     name: str
@@ -67,6 +80,13 @@ class Memory(Struct, frozen=True):
     """Branch to whether its task opted out of preparation."""
     freed: int = 0
     last_new_worktree: float = 0
+
+    def with_task(self, branch: str, skip: bool | None) -> "Memory":
+        """None ends the task. Past the limit, the oldest are dropped."""
+        tasks = [task for task in self.tasks.items() if task[0] != branch]
+        if skip is not None:
+            tasks.append((branch, skip))
+        return structs.replace(self, tasks=dict(tasks[-_MOST_TASKS:]))
 
 
 def _file(repo_path: str) -> str:

@@ -1,6 +1,6 @@
 """The type of each method's result. The client imports this for type checking only, so it costs no start-up time."""
 
-from typing import Literal, NotRequired, TypedDict
+from typing import Literal, TypedDict
 
 PrepareState = Literal["queued", "running", "ready", "failed", "skipped", "held", "adopted"]
 MergeState = Literal["merged", "unmerged", "empty", "unknown"]
@@ -67,7 +67,8 @@ class Spares(TypedDict):
     ready: int
     wanted: int
     detail: str
-    size: int | None
+    size: int
+    """The bytes that dropping them would free. With reflinks, an upper bound."""
 
 
 class Repo(TypedDict):
@@ -185,8 +186,8 @@ class Plan(TypedDict):
     commands: list[PlannedCommand]
     skipped: str | None
     held: bool
-    left_out: NotRequired[list[str]]
-    """Files that match but are not copied, each with the reason."""
+    left_out: list[str]
+    """Files that match but are not copied, and installs that are not run, each with the reason."""
 
 
 class Task(TypedDict):

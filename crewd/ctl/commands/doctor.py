@@ -95,13 +95,9 @@ def _findings() -> Iterator[Finding]:
 
 def _git() -> Finding:
     try:
-        version = command.version()
+        return Finding("ok", "git", command.checked_version())
     except CrewdError as error:
         return Finding("FAIL", "git", str(error))
-    found, oldest = (".".join(map(str, numbers)) for numbers in (version, command.OLDEST_VERSION))
-    if version < command.OLDEST_VERSION:
-        return Finding("FAIL", "git", f"{found} is too old; install {oldest} or later")
-    return Finding("ok", "git", found)
 
 
 def _service(daemon: Ping | None) -> Finding:
@@ -158,6 +154,7 @@ def _repo(settings: RepoSettings, defaults: Defaults, search_path: str) -> Itera
         repo = locate.repo_at(settings.path)
         with reading(repo) as reader:
             found = base.find(repo, reader, settings.base)
+            notes = fetch.notes(repo, reader, found)
         if not found.tips:
             yield Finding("FAIL", "base", f"{name}: there is no branch {found.label}; set base in its settings")
         has_workdir = repo.path != repo.common or not settings.workdir  # a bare repo has no files to plan from
@@ -171,7 +168,7 @@ def _repo(settings: RepoSettings, defaults: Defaults, search_path: str) -> Itera
         yield from (_hook(name, step.command, search_path) for step in steps)
     if not settings.gc.fetch:
         return
-    if notes := fetch.notes(repo, found):  # asking now would only bring up the agent's prompt
+    if notes:  # asking now would only bring up the agent's prompt
         yield from (Finding("warn", "fetch", f"{name}: {note}") for note in notes)
         return
     for remote in found.remotes:

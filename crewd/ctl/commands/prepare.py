@@ -24,7 +24,7 @@ def _describe(plan: Plan) -> list[str]:
         lines += terminal.paragraph(f"it has someone else's commits, so this happens only on `{command}`", "  held: ")
     for file in plan["files"]:
         lines.append(f"  copy  {file['path']}" + (" (already there, so left alone)" if file["present"] else ""))
-    for file_and_reason in plan.get("left_out", []):
+    for file_and_reason in plan["left_out"]:
         lines += terminal.paragraph(file_and_reason, "  skip  ")
     for step in plan["commands"]:
         lines.append(f"  run   {step['command']}  [layer: {step['layer']}, runner: {step['runner']}]")

@@ -1,1 +1,1 @@
-"""The slow work. A job takes a frozen order, runs in a pool, and returns a result for its controller."""
+"""The slow work. A job has frozen inputs, runs in the pool for its kind, and returns a result for its controller."""

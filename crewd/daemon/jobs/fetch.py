@@ -1,29 +1,20 @@
 """Fetching the base from each of the repo's own remotes."""
 
-import threading
-
-from crewd.daemon.jobs.context import Context
-from crewd.daemon.repo.orders import Fetch
+from crewd.daemon.jobs.job import Context, Job
 from crewd.git import fetch
-
-ASKED_TIMEOUT, _BACKGROUND_TIMEOUT = 20, 120
-_WAIT_FOR_A_TURN = 2
-_turns = threading.Semaphore(4)
+from crewd.git.view import View
 
 
-def run(order: Fetch, context: Context, cancel: threading.Event) -> fetch.Outcome:
-    # A turn only spreads the load, so remotes that hang cannot keep the others waiting for long.
-    has_turn = not order.askers and _turns.acquire(timeout=_WAIT_FOR_A_TURN)
-    try:
-        return _fetch(order, context, cancel)
-    finally:
-        if has_turn:
-            _turns.release()
+class Fetch(Job[fetch.Outcome], frozen=True):
+    workers = 256
+    view: View
+    asked: bool
+    began_at: float
 
-
-def _fetch(order: Fetch, context: Context, cancel: threading.Event) -> fetch.Outcome:
-    repo, base, asked = order.view.repo, order.view.base, bool(order.askers)
-    outcome = fetch.refresh(repo, base, ASKED_TIMEOUT if asked else _BACKGROUND_TIMEOUT, cancel, asked=asked)
-    if len(outcome.failures) + len(outcome.notes) < len(base.remotes):
-        context.observer(repo).complete_partial_clone(order.snapshot.settings.base, order.snapshot.records())
-    return outcome
+    def run(self, context: Context) -> fetch.Outcome:
+        repo, base, snapshot = self.view.repo, self.view.base, context.snapshot
+        timeout = fetch.ASKED_TIMEOUT if self.asked else fetch.BACKGROUND_TIMEOUT
+        outcome = fetch.refresh(repo, base, timeout, context.cancel, asked=self.asked)
+        if len(outcome.failures) + len(outcome.notes) < len(base.remotes):
+            context.caches.observer(repo).complete_partial_clone(snapshot.settings.base, snapshot.records())
+        return outcome

@@ -1,12 +1,15 @@
 """Delivering one event to its conditional hook."""
 
-import threading
-
 from crewd.conditional_hooks import running
-from crewd.daemon.jobs.context import Context
-from crewd.daemon.repo.orders import Deliver
+from crewd.daemon.jobs.job import Context, Job
+from crewd.store.records import Event
 
 
-def run(order: Deliver, context: Context, cancel: threading.Event) -> str | None:
-    failure = running.deliver(order.snapshot.scope(), order.event, cancel)
-    return None if cancel.is_set() else failure
+class Deliver(Job[str | None], frozen=True):
+    workers = 16
+    event: Event
+
+    def run(self, context: Context) -> str | None:
+        """How the hook failed, which is empty if it did not. None if it was cut short."""
+        failure = running.deliver(context.snapshot.scope(), self.event, context.cancel)
+        return None if context.cancel.is_set() else failure

@@ -1,31 +1,30 @@
 """The slow pass: prove which worktrees have merged, and look at their files."""
 
-import shutil
-import threading
-
-from msgspec import structs
+from msgspec import Struct, structs
 
 from crewd.collect import observe
-from crewd.daemon.jobs.context import Context
-from crewd.daemon.repo.orders import Inspect, Inspected
-from crewd.prepare import staleness
+from crewd.collect.decide import Facts
+from crewd.daemon.jobs.job import Context, Job
+from crewd.daemon.repo.state import Sweep
+from crewd.git.view import View
+from crewd.prepare import staleness, stock
 
 
-def run(order: Inspect, context: Context, cancel: threading.Event) -> Inspected:
-    view, settings, sweep = order.view, order.snapshot.settings, order.sweep
-    guards = observe.guards_for(view, settings)
-    found = context.observer(view.repo).look(
-        view,
-        guards,
-        order.snapshot.records(),
-        only=sweep.only,
-        check=order.check,
-        reread=order.reread,
-        trial_base=sweep.trial_base,
-        own_pids=sweep.intent.own_pids,
-    )
-    return Inspected(
-        [structs.replace(facts, stale_lockfiles=staleness.changed_lockfiles(facts.worktree)) for facts in found],
-        guards.strays(settings.path, set(view.worktrees)),
-        shutil.disk_usage(settings.path).free < settings.prepare.warm_min_free_gb * 1e9,
-    )
+class Inspected(Struct, frozen=True):
+    facts: list[Facts]
+    strays: list[str]
+    disk_is_low: bool
+
+
+class Inspect(Job[Inspected], frozen=True):
+    warning = "cannot sweep"
+    view: View
+    sweep: Sweep
+    focus: observe.Focus
+
+    def run(self, context: Context) -> Inspected:
+        view, settings, records = self.view, context.snapshot.settings, context.snapshot.records()
+        guards = observe.guards_for(view, settings)
+        found = context.caches.observer(view.repo).look(view, guards, records, self.focus, self.sweep.trial_base)
+        found = [structs.replace(facts, stale_lockfiles=staleness.changed_lockfiles(facts.worktree)) for facts in found]
+        return Inspected(found, guards.strays(), stock.disk_is_low(settings.path, settings))

@@ -1,38 +1,27 @@
 """Carrying out one decision, which is put to fresh facts at the last moment."""
 
-import threading
-
-from crewd.collect import decide, recheck, remove, strip
-from crewd.collect.inspection import Inspection
+from crewd.collect import remove, strip
+from crewd.collect.observe import WORKERS
+from crewd.collect.recheck import Decided, Recheck
 from crewd.collect.trash import Entry
-from crewd.daemon.jobs.context import Context
-from crewd.daemon.repo.lifecycle import removals
-from crewd.daemon.repo.orders import Act
+from crewd.daemon.jobs.job import Context, Job, Message
 
 
-def run(order: Act, context: Context, cancel: threading.Event) -> Entry | int | None:
-    worktree, settings = order.facts.worktree, order.snapshot.settings
+class Act(Job[Entry | int | None], frozen=True):
+    workers = WORKERS
+    decided: Decided
+    strip_began: Message
 
-    def check() -> Inspection:
-        facts, found = recheck.fresh_facts(order.view, settings, order.facts, order.intent.own_pids)
-        decision = decide.decide(facts, order.standing, settings.gc, order.decided_at, order.intent)
-        has_woken = context.shared.clock.jumped_at() != order.standing.woke_at
-        if decision.action != order.action or cancel.is_set() or has_woken:
-            raise remove.Refused(*decision.reasons or [recheck.CHANGED])
-        return found
-
-    if cancel.is_set():
-        raise remove.Refused(recheck.CHANGED)
-    if order.action != "strip":
-        merged = order.facts.merge.state == "merged"
-        removal = remove.Removal(
-            order.view, worktree, order.tree.record, order.action, order.intent, order.decided_at, merged
-        )
-        return remove.remove(removal, check)
-    if not (planned := strip.plan(worktree, check())):
-        return None
-    if cancel.is_set():
-        raise remove.Refused(recheck.CHANGED)
-    context.send(removals.strip_began, worktree.id)
-    context.shared.to_delete.add(strip.strip(worktree, planned))
-    return planned.size
+    def run(self, context: Context) -> Entry | int | None:
+        """A removal gives its trash entry. A strip gives the bytes freed, or None if there was nothing to strip."""
+        recheck = Recheck(self.decided, context.snapshot.settings, context.cancel, context.shared.clock)
+        recheck.unless_called_off()
+        if self.decided.action != "strip":
+            return remove.remove(self.decided, recheck.run)
+        worktree = self.decided.worktree
+        if not (planned := strip.plan(worktree, recheck.run())):
+            return None
+        recheck.unless_called_off()
+        context.send(self.strip_began, worktree.id)
+        context.shared.to_delete.add(strip.strip(worktree, planned))
+        return planned.size

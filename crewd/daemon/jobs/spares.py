@@ -1,20 +1,21 @@
 """Keeping a repo's spares in step with its base."""
 
-import threading
-
-from crewd.daemon.jobs.context import Context
-from crewd.daemon.repo.orders import Refill
-from crewd.prepare import forecast
+from crewd.daemon.jobs.job import Context, Job
+from crewd.prepare.demand import Demand
 
 
-def run(order: Refill, context: Context, cancel: threading.Event) -> float | None:
-    snapshot, view = order.snapshot, order.snapshot.view
-    if not (view and snapshot.active and snapshot.config.prepare_enabled):
-        context.stock.clear()
+class Refill(Job[float | None], frozen=True):
+    workers, warning = 1, "cannot refill spares"
+    paused: bool
+
+    def run(self, context: Context) -> float | None:
+        """The seconds after which there is more to do, if there is."""
+        snapshot, view, stock = context.snapshot, context.snapshot.view, context.caches.stock
+        if not (view and snapshot.active and snapshot.config.prepare_enabled):
+            stock.clear()
+        elif not self.paused and not context.cancel.is_set():
+            managed = tuple(tree.worktree for tree in snapshot.trees.values() if tree.record.managed)
+            defaults, latest = snapshot.config.settings.defaults, snapshot.memory.last_new_worktree
+            demand = Demand(view.repo, snapshot.settings, defaults, view.base, managed, latest)
+            return stock.refill(demand, context.cancel)
         return None
-    if order.paused or cancel.is_set():
-        return None
-    managed = tuple(tree.worktree for tree in snapshot.trees.values() if tree.record.managed)
-    defaults = snapshot.config.settings.defaults
-    wanted = forecast.Order(view.repo, snapshot.settings, defaults, view.base, managed, order.last_new_worktree)
-    return context.stock.refill(wanted, cancel)

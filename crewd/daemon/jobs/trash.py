@@ -1,26 +1,33 @@
 """The slow deleting that follows a removal."""
 
-import threading
-import time
+from typing import Literal
 
 from crewd.collect import pool, slim, stacks, stand_in, trash
-from crewd.daemon.jobs.context import Context
-from crewd.daemon.repo.orders import Shrink, Shrunk, Tidy
+from crewd.collect.trash import Entry
+from crewd.daemon.jobs.job import Context, Job
+from crewd.git.view import View
+
+Shrunk = tuple[Entry | None, int]
+"""What is left of the entry, and the bytes freed."""
 
 
-def shrink(order: Shrink, context: Context, cancel: threading.Event) -> Shrunk:
-    if order.how == "empty":
-        return Shrunk(None, trash.empty(order.entry))
-    if order.how == "expire":
-        return Shrunk(*slim.expire(order.entry, order.snapshot.settings.base))
-    return Shrunk(*slim.slim(order.entry))
+class Shrink(Job[Shrunk], frozen=True):
+    workers = 8  # deleting mostly waits for the disk
+    entry: Entry
+    how: Literal["slim", "expire", "empty"]
+
+    def run(self, context: Context) -> Shrunk:
+        if self.how == "expire":
+            return slim.expire(self.entry, context.snapshot.settings.base)
+        return slim.slim(self.entry) if self.how == "slim" else (None, trash.empty(self.entry))
 
 
-def tidy(order: Tidy, context: Context, cancel: threading.Event) -> None:
-    if order.stand_ins:
-        time.sleep(stand_in.NEEDED_FOR)
-    for admin in (admins := set(order.stand_ins)):
-        stand_in.dismiss(admin)
-    just_removed = [entry for entry in order.snapshot.entries.values() if entry.live_admin in admins]
-    stacks.tidy(order.view.repo, order.view.base, just_removed)
-    pool.refresh(order.view.repo)
+class Tidy(Job[None], frozen=True):
+    warning = "cannot delete merged branches"
+    view: View
+    just_removed: tuple[Entry, ...]
+
+    def run(self, context: Context) -> None:
+        stand_in.dismiss_once_unneeded(self.just_removed)
+        stacks.tidy(self.view.repo, self.view.base, self.just_removed)
+        pool.refresh(self.view.repo)

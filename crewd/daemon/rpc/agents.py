@@ -1,6 +1,5 @@
 """Whoever is about to work in a worktree, or is working there: `wait`, and agents' own events."""
 
-import contextlib
 import os
 import threading
 import time
@@ -10,13 +9,14 @@ from crewd.conditional_hooks.running import Scope
 from crewd.conditional_hooks.tool_calls import ToolCall, ToolCalls, is_merge_shaped
 from crewd.daemon.registry import Registry
 from crewd.daemon.repo.controller import Controller
-from crewd.daemon.repo.lifecycle import preparations, sweeps, trash
-from crewd.daemon.repo.orders import Failure
+from crewd.daemon.repo.lifecycle import preparations
 from crewd.daemon.repo.snapshot import Snapshot
-from crewd.daemon.repo.state import TrashRequest, Tree
+from crewd.daemon.repo.state import Tree
 from crewd.daemon.rpc import server
+from crewd.daemon.rpc.targets import Targets
 from crewd.daemon.runtime.queue import WorkQueue
 from crewd.files import paths
+from crewd.messages.errors import CrewdError
 from crewd.model import hook_variables
 from crewd.prepare import advice, staleness
 from crewd.store import pins
@@ -29,9 +29,8 @@ _LOOK_FOR_CODEX_EVERY = 300
 
 def need(controller: Controller, tree: Tree, *, by_agent: bool) -> None:
     """Have its dependencies there and current, unless that would mean installing under an agent."""
-    seen_at = max(tree.agent_seen, tree.record.agent_seen)
     is_stale = bool(staleness.changed_lockfiles(tree.worktree))
-    reinstall = is_stale and not at_work.someone_else(tree.worktree.path, seen_at, server.client_pid())
+    reinstall = is_stale and not at_work.someone_else(tree.worktree.path, tree.agent_seen, server.client_pid())
     controller.send(preparations.need, tree.worktree.id, by_agent=by_agent, reinstall=reinstall)
 
 
@@ -54,33 +53,27 @@ def until_prepared(controller: Controller, id: str, timeout: float) -> Tree | No
 
 class Agents:
     def __init__(self, registry: Registry, out_of_time: threading.Event) -> None:
-        self._registry = registry
-        self._calls = ToolCalls(out_of_time)
-        self._told = advice.Told()
+        self._registry, self._targets = registry, Targets(registry)
+        self._calls, self._told = ToolCalls(out_of_time), advice.Told()
         self._resumes = WorkQueue[str]("resumes", 1, self._restore_for_codex)
         self._resumes.add("resumes")
 
     def _restore_for_codex(self, key: str) -> None:
         self._resumes.add(key, _LOOK_FOR_CODEX_EVERY)
-        with contextlib.suppress(OSError):  # an absent folder would be watched through the whole home directory
-            watched = filter(os.path.isdir, [codex.lock_folder()])
-            self._registry.shared.watchers.watch(key, watched, lambda: self._resumes.add(key))
+        watched = filter(os.path.isdir, [codex.lock_folder()])  # or the whole home directory would stand in for it
+        self._registry.shared.watchers.watch(key, watched, lambda: self._resumes.add(key))
         for folder in codex.missing_folders():
             self._restore(folder)
 
     def _restore(self, folder: str) -> list[str]:
         """Bring back, unpinned, the collected worktree that a session resumes in. Returns what to tell it."""
-        if os.path.lexists(folder):
-            return []
-        found = [(each, entry) for each in self._registry.watched() for entry in each.snapshot.entries.values()]
-        found = [pair for pair in found if paths.within(folder, pair[1].path) and not os.path.lexists(pair[1].path)]
-        if not found:
-            return []
-        controller, entry = max(found, key=lambda pair: pair[1].removed_at)
-        answer = controller.ask(lambda turn, asker: trash.ask(turn, TrashRequest(asker, entry.id, "resume")))
-        if isinstance(answer, Failure):
-            return [f"crewd: this session's worktree was collected, and cannot be restored: {answer}"]
-        return [f"crewd: {line}" for line in ("this worktree had been collected, and is restored.", *answer.missing)]
+        for controller, entry in () if os.path.lexists(folder) else reversed(self._targets.entries()):
+            if controller.snapshot.active and paths.within(folder, entry.path) and not os.path.lexists(entry.path):
+                try:
+                    return advice.on_restore(controller.ask_of_entry(entry.id, "resume").missing)
+                except CrewdError as error:
+                    return advice.on_failed_restore(error)
+        return []
 
     def arrive(self, cwd: str, timeout: float, session: str, *, prompt: bool) -> list[str]:
         """Wait for the worktree that an agent is starting in. Returns what it should know.
@@ -89,40 +82,39 @@ class Agents:
         """
         self._resumes.add("resumes")  # this may be Codex's first session
         restored = self._restore(paths.real(cwd))
-        controller, tree = self._registry.lookup(cwd, discover=True)
+        controller, tree = self._targets.lookup(cwd, discover=True)
         if not (controller and tree and tree.record.managed):
             return restored
         id, paused = tree.worktree.id, controller.world().paused
         is_at_work = prompt and not restored and self._told.knows(id, session)
-        if not is_at_work:
-            need(controller, tree, by_agent=True)
         controller.send(preparations.agent_acted, id)
+        if not is_at_work:
+            need(controller, tree, by_agent=True)  # `tree` still has when an agent acted before this one
         tree = until_prepared(controller, id, 0 if paused and tree.record.phase == "queued" else timeout)
         snapshot, view = controller.snapshot, controller.snapshot.view
         if not (tree and view):
             return []
-        merge = controller.context.observer(view.repo).merges(view, [tree.worktree], {id: tree.record})[id]
-        merged_into = view.base.label if merge.state == "merged" else None
-        lines = advice.on_arrival(snapshot.settings, tree.record, merged_into, paused=paused)
-        lines += advice.on_stale_install(tree.worktree, tree.record)
+        merge = controller.caches.observer(view.repo).merges(view, [tree.worktree], {id: tree.record})[id]
+        lines = advice.on_arrival(snapshot.settings, tree.worktree, tree.record, merge, view.base, paused=paused)
         news = self._told.only_new(id, session, lines)
         return news if is_at_work else restored + lines
 
     def tool_called(self, call: ToolCall) -> replies.HookOutput:
         output = replies.HookOutput(append=[], print=[], warnings=[])
-        controller, tree = self._registry.lookup(call.cwd, fresh=False)
+        controller, tree = self._targets.lookup(call.cwd, fresh=False)
         if controller and tree:
             controller.send(preparations.agent_acted, tree.worktree.id)
             if "tool_result" in call.events:
                 stale = advice.on_stale_install(tree.worktree, tree.record)
                 output["append"] += self._told.only_new(tree.worktree.id, None, stale)
         if controller and call.command and is_merge_shaped(call.command):
-            controller.send(sweeps.may_have_merged)
-        scope = Scope(self._registry.config, controller.snapshot.settings if controller else None)
+            controller.wish("sweep")
+            controller.wish("fetch")
+        scope = Scope(self._registry.in_force.config, controller.snapshot.settings if controller else None)
         if pins.PAUSE in pins.current() or not scope.hooks(*call.events):
             self._calls.remember(call)
             return output
-        controller, tree = self._registry.lookup(call.cwd)
+        controller, tree = self._targets.lookup(call.cwd)
         variables = hook_variables(controller.path if controller else "")
         if controller:
             scope = Scope(scope.config, controller.snapshot.settings, controller.snapshot.records())

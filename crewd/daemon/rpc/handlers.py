@@ -3,43 +3,35 @@
 import os
 import threading
 import time
-from typing import Annotated, Any
+from typing import Annotated
 
 from msgspec import Meta
 
 from crewd import __version__
 from crewd.collect import eviction, listing
 from crewd.collect.decide import CLEAN_OLDER_THAN, Intent
-from crewd.collect.trash import Entry
 from crewd.conditional_hooks import sources
 from crewd.conditional_hooks.format import TOOL_EVENTS
 from crewd.conditional_hooks.tool_calls import ToolCall
 from crewd.daemon.registry import Registry
-from crewd.daemon.repo import lifecycle
-from crewd.daemon.repo.controller import Controller
-from crewd.daemon.repo.lifecycle import preparations, removals, watching
-from crewd.daemon.repo.orders import Failure
-from crewd.daemon.repo.state import TrashRequest, TrashWish
+from crewd.daemon.repo.lifecycle import preparations, removals, trash, watching
 from crewd.daemon.rpc import agents, report, sweeps
-from crewd.daemon.rpc.server import Path
 from crewd.daemon.rpc.targets import Targets
 from crewd.git import locate
-from crewd.messages import text
 from crewd.messages.errors import CrewdError, UsageError
 from crewd.messages.text import shell_word
 from crewd.model import hook_variables
-from crewd.prepare import plan, preview, staleness
+from crewd.prepare import preview, staleness
 from crewd.store import log, pins
 from crewd.wire import replies
+from crewd.wire.requests import Path, Seconds
 
-Seconds = Annotated[float, Meta(ge=0, le=10**9)]
 _SLIMS_WITHIN = 1
 
 
 class Handlers:
     def __init__(self, registry: Registry, out_of_time: threading.Event) -> None:
-        self._registry = registry
-        self._targets = Targets(registry)
+        self._registry, self._targets = registry, Targets(registry)
         self._agents = agents.Agents(registry, out_of_time)
 
     def ping(self) -> replies.Ping:
@@ -55,9 +47,9 @@ class Handlers:
     def why(self, path: Path) -> replies.Why:
         controller, tree = self._targets.worktree(path)
         for judged, decision in sweeps.judge(controller, frozenset([tree.worktree.id])):
-            snapshot = controller.snapshot
-            base = snapshot.view.base.label if snapshot.view else None
-            return replies.Why(**report.worktree(snapshot, judged, decision), base=base, auto=snapshot.settings.gc.auto)
+            view, auto = controller.snapshot.view, controller.snapshot.settings.gc.auto
+            base = view.base.label if view else None
+            return replies.Why(**report.worktree(controller, judged, decision), base=base, auto=auto)
         raise CrewdError(f"{tree.worktree.path} has gone")
 
     def gc(
@@ -72,12 +64,9 @@ class Handlers:
             rows = sweeps.in_each(chosen, lambda repo, ids: sweeps.dry_run(repo, ids, intent))
         else:
             rows = sweeps.in_each(chosen, lambda repo, ids: sweeps.force_gc(repo, ids, intent, from_hook=from_hook))
-        return {
-            "dry_run": dry_run,
-            "collected": [row for row in rows if row["done"]],
-            "kept": [row for row in rows if not row["done"]],
-            "warnings": report.warnings(self._registry, list(chosen)),
-        }
+        collected, kept = [row for row in rows if row["done"]], [row for row in rows if not row["done"]]
+        warnings = report.warnings(self._registry, list(chosen))
+        return {"dry_run": dry_run, "collected": collected, "kept": kept, "warnings": warnings}
 
     def done(
         self,
@@ -107,34 +96,22 @@ class Handlers:
     ) -> replies.Clean:
         chosen, intent = self._targets.choose(paths), Intent(retire=True, older_than=older_than, own_pids=own_pids)
         rows = sweeps.in_each(chosen, lambda repo, ids: sweeps.plan_clean(repo, ids, intent))
-        rows.sort(key=lambda row: -(row["size"] or 0))
-        going = [report.candidate(row) for row in rows if row["gc"]["verdict"] == "collect"]
-        return {
-            "worktrees": going,
-            "size": sum(row["size"] for row in going),
-            "kept": [row for row in rows if row["gc"]["verdict"] == "keep"],
-            "warnings": report.warnings(self._registry, list(chosen)),
-        }
+        return listing.plan_of_clean(rows, report.warnings(self._registry, list(chosen)))
 
     def wait(self, path: Path, timeout: Seconds = 10**9) -> replies.Waited:
         began = time.monotonic()
         controller, tree = self._targets.soon(path, timeout)
         paused = controller.world().paused
         if tree is None:
-            main = replies.Preparation(
-                state="skipped", detail="it is the main checkout", copied=[], left_out=[], stale=[]
-            )
-            return replies.Waited(
-                **main, path=controller.path, paused=paused, variables=hook_variables(controller.path)
-            )
+            state, variables = listing.skipped("it is the main checkout"), hook_variables(controller.path)
+            return replies.Waited(**state, path=controller.path, paused=paused, variables=variables)
         agents.need(controller, tree, by_agent=False)
         latest = agents.until_prepared(controller, tree.worktree.id, timeout - (time.monotonic() - began))
         if latest is None:
             raise CrewdError(f"{tree.worktree.path} was removed")
-        state = report.preparation(latest.record, staleness.changed_lockfiles(latest.worktree))
-        return replies.Waited(
-            **state, path=latest.record.path, paused=paused, variables=latest.variables(controller.path)
-        )
+        state = listing.preparation(latest.record, staleness.changed_lockfiles(latest.worktree))
+        variables = latest.variables(controller.path)
+        return replies.Waited(**state, path=latest.record.path, paused=paused, variables=variables)
 
     def prepare(self, path: Path) -> replies.Queued:
         controller, tree = self._targets.worktree(path)
@@ -151,13 +128,10 @@ class Handlers:
 
     def plan(self, path: Path) -> replies.Plan:
         controller, tree = self._targets.repo(path)
-        snapshot, worktree = controller.snapshot, tree.worktree if tree else None
+        snapshot, defaults = controller.snapshot, self._registry.in_force.config.settings.defaults
         assert snapshot.view
-        branch, released = (tree.worktree.branch, tree.record.released) if tree else (None, "")
-        skip = plan.reason_to_skip(snapshot.settings, branch, snapshot.tasks.get(branch or "", False))
-        return preview.preview(
-            snapshot.view, snapshot.settings, snapshot.config.settings.defaults, worktree, skip, released
-        )
+        record = tree.record if tree else None
+        return preview.preview(snapshot.view, snapshot.settings, defaults, record, snapshot.memory.tasks)
 
     def task(self, path: Path, branch: str, skip: bool) -> replies.Task:
         if not 0 < len(branch) <= 1000:
@@ -171,25 +145,25 @@ class Handlers:
     def trash(self) -> replies.Trash:
         deadline = time.monotonic() + _SLIMS_WITHIN  # only then is it known what an entry holds
         for controller in {controller for controller, _ in self._targets.entries()}:
-            controller.wait_for(lifecycle.trash.is_slim, deadline - time.monotonic())
+            controller.wait_for(trash.is_slim, deadline - time.monotonic())
         found = self._targets.entries()
-        return {"entries": [listing.describe(entry, each.snapshot.settings.gc.keep_trash) for each, entry in found]}
+        return {"entries": [listing.trash_entry(entry, each.snapshot.settings.gc) for each, entry in found]}
 
     def empty_trash(self, ids: tuple[str, ...]) -> replies.Emptied:
         chosen = [(controller, entry) for controller, entry in self._targets.entries() if entry.id in ids]
         for controller, entry in chosen:
-            _ask_of_entry(controller, entry, "empty")
+            controller.ask_of_entry(entry.id, "empty")
         return {"emptied": [entry.id for _, entry in chosen]}
 
     def restore(self, path: Path, id: str = "") -> replies.Restored:
-        controller, tree = self._registry.lookup(path)
+        controller, tree = self._targets.lookup(path)
         if controller and tree and tree.record.phase == "stripped" and tree.worktree.path == path:
             pins.place(tree.worktree.id)
             agents.need(controller, tree, by_agent=False)
             return {"path": path, "branch": tree.worktree.branch, "missing": []}
         for controller, entry in reversed(self._targets.entries()):
             if id == entry.id or path == entry.path:
-                restored = _ask_of_entry(controller, entry, "restore")
+                restored = controller.ask_of_entry(entry.id, "restore")
                 controller.have_done("read")
                 return {"path": entry.path, "branch": restored.worktree.branch, "missing": restored.missing}
         raise CrewdError(f"nothing in the trash is called {id or path}", "`crewctl trash` lists what is there")
@@ -197,13 +171,12 @@ class Handlers:
     def pin(self, path: Path, pinned: bool) -> replies.Pinned:
         controller, tree = self._targets.worktree(path)
         (pins.place if pinned else pins.lift)(tree.worktree.id)
-        controller.send(lifecycle.sweeps.pin_changed, tree.worktree.id)
+        controller.send(removals.call_off, tree.worktree.id)
+        controller.wish("sweep")
         controller.wait_for(removals.nothing_is_moving, None)  # so that it holds by the time this returns
         if tree.worktree.id not in controller.snapshot.trees:
-            raise CrewdError(
-                f"{tree.worktree.path} was collected just now",
-                f"`crewctl restore {shell_word(tree.worktree.path)}` brings it back, pinned",
-            )
+            hint = f"`crewctl restore {shell_word(tree.worktree.path)}` brings it back, pinned"
+            raise CrewdError(f"{tree.worktree.path} was collected just now", hint)
         log.info("worktree pinned" if pinned else "worktree unpinned", worktree=tree.worktree.path)
         return {"path": tree.worktree.path, "pinned": pinned}
 
@@ -223,8 +196,8 @@ class Handlers:
         return {"repos": [controller.path for controller in self._registry.watched()]}
 
     def conditional_hooks(self, path: Path) -> replies.ConditionalHooks:
-        controller = self._registry.lookup(path)[0]
-        return sources.load(self._registry.config, controller.path if controller else None).describe()
+        controller = self._targets.lookup(path)[0]
+        return sources.load(self._registry.in_force.config, controller.path if controller else None).describe()
 
     def arrive(self, path: Path, timeout: Seconds = 570, session: str = "", prompt: bool = False) -> replies.Arrived:
         return {"advice": self._agents.arrive(path, timeout, session[:200], prompt=prompt)}
@@ -238,13 +211,4 @@ class Handlers:
         command: str | None = None,
         failed: bool = False,
     ) -> replies.HookOutput:
-        if unknown := set(events) - set(TOOL_EVENTS):
-            raise UsageError(f"unknown event {text.some(sorted(unknown))[:80]}", f"send {' or '.join(TOOL_EVENTS)}")
         return self._agents.tool_called(ToolCall(path, events or TOOL_EVENTS, id, tool, command, failed))
-
-
-def _ask_of_entry(controller: Controller, entry: Entry, what: TrashWish) -> Any:
-    answer = controller.ask(lambda turn, asker: lifecycle.trash.ask(turn, TrashRequest(asker, entry.id, what)))
-    if isinstance(answer, Failure):
-        raise CrewdError(answer.cause, answer.hint)
-    return answer

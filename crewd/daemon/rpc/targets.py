@@ -1,5 +1,6 @@
 """What the paths in a request stand for, or an error that says why they stand for nothing."""
 
+import contextlib
 import os
 import time
 
@@ -8,11 +9,13 @@ from crewd.config.roots import Roots
 from crewd.daemon.registry import Registry
 from crewd.daemon.repo.controller import Controller
 from crewd.daemon.repo.state import Tree
-from crewd.daemon.rpc import sweeps
 from crewd.files.paths import real
+from crewd.git import locate, view
 from crewd.messages.errors import CrewdError
 from crewd.messages.text import shell_word
 
+Ids = frozenset[str] | None
+"""Some of a repo's worktrees, or all."""
 _APPEARS_WITHIN = 5
 
 
@@ -20,16 +23,36 @@ class Targets:
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
 
+    def lookup(self, path: str, *, fresh: bool = True, discover: bool = False) -> tuple[Controller | None, Tree | None]:
+        """The repo and linked worktree that hold `path`. `fresh` does not wait for the watcher to fire."""
+        if discover and self._registry.in_force.config.settings.discover and not self.lookup(path, fresh=False)[0]:
+            with contextlib.suppress(CrewdError):
+                self._registry.discover(path)
+        watched = {controller.path: controller for controller in self._registry.watched()}
+        is_listed_link = os.path.islink(path) and any(each.snapshot.tree_at(path) for each in watched.values())
+        folder = path if is_listed_link else real(path)
+        while True:
+            if fresh and locate.git_dir_of(folder):
+                repo = locate.repo_at(folder)
+                owner = watched.get(repo.path) or watched.get(repo.common)
+                if owner and not view.is_current(owner.snapshot.view, folder):
+                    owner.have_done("read")
+            for controller in watched.values():
+                if tree := controller.snapshot.tree_at(folder):
+                    return controller, tree
+            if folder in watched or folder == "/":
+                return watched.get(folder), None
+            folder = os.path.dirname(folder)
+
     def repo(self, path: str) -> tuple[Controller, Tree | None]:
-        controller, tree = self._registry.lookup(path)
+        controller, tree = self.lookup(path)
         # A mistyped path must not stand for the worktree around it.
         is_absent = not os.path.lexists(path) and not (tree and tree.worktree.path == real(path))
         if is_absent and any(entry.path == path for _, entry in self.entries()):
             raise CrewdError(f"{path} does not exist", f"`crewctl restore {shell_word(path)}` brings it back")
         if controller is None:
-            raise CrewdError(
-                f"{path} is not in a repo that crewd knows", f"`crewctl add {shell_word(path)}` adds its repo"
-            )
+            hint = f"`crewctl add {shell_word(path)}` adds its repo"
+            raise CrewdError(f"{path} is not in a repo that crewd knows", hint)
         if controller.snapshot.view is None:
             raise CrewdError("; ".join(controller.snapshot.warnings.values()) or f"{controller.path} cannot be read")
         if is_absent:
@@ -42,12 +65,12 @@ class Targets:
             raise CrewdError(f"{path} is not in a linked worktree", "name one; `crewctl status` lists them")
         return controller, tree
 
-    def choose(self, paths: tuple[str, ...], *, worktrees_only: bool = False) -> dict[Controller, sweeps.Ids]:
+    def choose(self, paths: tuple[str, ...], *, worktrees_only: bool = False) -> dict[Controller, Ids]:
         """The worktrees at these paths. A path in a main checkout stands for all of its repo's; none, for all."""
-        chosen: dict[Controller, sweeps.Ids] = {} if paths else dict.fromkeys(self._registry.watched())
+        chosen: dict[Controller, Ids] = {} if paths else dict.fromkeys(self._registry.watched())
         for path in paths:
             controller, tree = self.worktree(path) if worktrees_only else self.repo(path)
-            if tree is None and _is_a_worktrees_place(controller, path):
+            if tree is None and Roots(controller.snapshot.settings).is_a_worktrees_place(path):
                 raise CrewdError(f"{path} is not a worktree")
             ids = chosen.get(controller, frozenset())
             chosen[controller] = None if tree is None or ids is None else ids | {tree.worktree.id}
@@ -65,19 +88,12 @@ class Targets:
     def soon(self, path: str, timeout: float) -> tuple[Controller, Tree | None]:
         """Like `repo`, for when `git worktree add` may only just have been started."""
         deadline = time.monotonic() + min(timeout, _APPEARS_WITHIN)
-        controller, tree = self._registry.lookup(path, discover=True)
-        is_expected = not tree and any(_is_a_worktrees_place(each, path) for each in self._registry.watched())
+        controller, tree = self.lookup(path, discover=True)
+        all_roots = (Roots(each.snapshot.settings) for each in self._registry.watched())
+        is_expected = not tree and any(roots.is_a_worktrees_place(path) for roots in all_roots)
         while not tree and is_expected and time.monotonic() < deadline:
             time.sleep(0.02)
-            controller, tree = self._registry.lookup(path)
+            controller, tree = self.lookup(path)
         if controller and tree:
             return controller, tree
         return self.worktree(path) if is_expected else self.repo(path)
-
-
-def _is_a_worktrees_place(controller: Controller, path: str) -> bool:
-    """Whether `path` is where a worktree would be, and is not some folder of a main checkout."""
-    roots = Roots(controller.snapshot.settings)
-    if os.path.lexists(path):
-        return not os.path.isdir(f"{path}/.git") and os.path.dirname(path) in roots.folders
-    return roots.manages(path)

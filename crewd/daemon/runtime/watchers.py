@@ -42,15 +42,15 @@ class Watchers:
         self._lock = threading.Lock()
         self._watches: dict[_Place, _Watch] = {}
 
-    def watch(self, owner: str, targets: Iterable[str], callback: Callable[[], object], *, edits: bool = False) -> None:
-        """Replace `owner`'s watches. Raises OSError, after doing what it can, when the kernel has none left."""
+    def watch(self, owner: str, targets: Iterable[str], callback: Callable[[], object], *, edits: bool = False) -> str:
+        """Replace `owner`'s watches. Returns why any could not be set, as when the kernel has none left."""
         wanted: dict[_Place, set[str]] = {}
         for target in targets:
             folder, name = paths.real(target), _ANY_NAME
             while not os.path.isdir(folder):
                 folder, name = os.path.split(folder)
             wanted.setdefault(_Place(folder, edits), set()).add(name)
-        failure, may_have_missed = None, False
+        failure, may_have_missed = "", False
         with self._lock:
             for place, watch in list(self._watches.items()):
                 if place not in wanted:
@@ -65,11 +65,10 @@ class Watchers:
                 except (FileNotFoundError, NotADirectoryError):
                     may_have_missed = True
                 except OSError as error:
-                    failure = error
+                    failure = str(error)
         if may_have_missed:
             callback()
-        if failure:
-            raise failure
+        return failure
 
     def _ensure(self, place: _Place) -> _Watch:
         inode = os.stat(place.folder).st_ino

@@ -4,26 +4,12 @@ Each changes only the turn that it is given, and none looks at the disk or the c
 """
 
 from collections.abc import Callable
-from typing import Any
 
-from crewd.daemon.repo import orders
-from crewd.daemon.repo.lifecycle import events, fetches, preparations, reads, removals, sizes, sweeps, trash, watching
-from crewd.daemon.repo.state import State, World
-from crewd.daemon.repo.turn import Turn
-
-_WHEN_IT_ENDS: dict[type[orders.Order], Callable[[Turn, Any, Any], None]] = {
-    orders.Read: reads.read_ended,
-    orders.Prepare: preparations.preparation_ended,
-    orders.Inspect: sweeps.inspection_ended,
-    orders.Act: removals.act_ended,
-    orders.Restore: trash.restore_ended,
-    orders.Shrink: trash.shrink_ended,
-    orders.Tidy: trash.tidy_ended,
-    orders.Fetch: fetches.fetch_ended,
-    orders.Deliver: events.delivery_ended,
-    orders.Measure: sizes.measuring_ended,
-    orders.Refill: watching.refill_ended,
-}
+from crewd.daemon.repo.lifecycle import events, fetches, preparations, reads, sizes, sweeps, trash, watching
+from crewd.daemon.repo.snapshot import World
+from crewd.daemon.repo.state import State
+from crewd.daemon.repo.turn import Started, Turn
+from crewd.messages.errors import CrewdError
 
 
 def step(state: State, world: World, message: Callable[[Turn], None]) -> Turn:
@@ -36,6 +22,10 @@ def step(state: State, world: World, message: Callable[[Turn], None]) -> Turn:
     return turn
 
 
-def job_ended(turn: Turn, order: orders.Order, result: object) -> None:
-    del turn.state.running[order.key]
-    _WHEN_IT_ENDS[type(order)](turn, order, result)
+def job_ended(turn: Turn, started: Started, result: object) -> None:
+    del turn.state.running[started.key]
+    turn.answers += ((asker, result) for asker in started.askers)
+    if started.job.warning:
+        turn.set_warning(started.job.warning, str(result) if isinstance(result, CrewdError) else "")
+    if started.ended:
+        started.ended(turn, started.job, result)

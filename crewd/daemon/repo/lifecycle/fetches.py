@@ -1,42 +1,23 @@
-"""When to fetch the base: while something depends on it, and less often while that fails or nothing happens."""
+"""Fetching the base, while something depends on it."""
 
-from crewd.collect.trash import Entry
-from crewd.daemon.repo.lifecycle import sweeps
-from crewd.daemon.repo.orders import Failure, Fetch
+from crewd.daemon.jobs.fetch import Fetch
 from crewd.daemon.repo.state import Tree
 from crewd.daemon.repo.turn import Turn
 from crewd.git.fetch import Outcome
+from crewd.messages.errors import CrewdError
 
-_LONGEST_BACKOFF = 3600
-_MOST_PASSES_BETWEEN = 12
-_FRESH_FOR = 300
 _TOPIC = "cannot fetch"
 
 
-def is_due(turn: Turn) -> bool:
-    """The longer no worktree has been used and the base has stood still, the more timed passes go without a fetch."""
+def fetch_if_due(turn: Turn) -> None:
     state, now = turn.state, turn.world.now
-    activity = (max(tree.agent_seen, tree.facts.activity.at if tree.facts else now) for tree in state.trees.values())
-    quiet_for = now - max(state.watched_since, state.base_moved_at, *activity)
-    interval = state.settings.gc.interval
-    patience = min(quiet_for / 4, _MOST_PASSES_BETWEEN * interval, _LONGEST_BACKOFF)
-    return now >= state.fetch_after and now - state.fetched_at >= patience - interval
+    used = (max(tree.agent_seen, tree.facts.activity.at if tree.facts else now) for tree in state.trees.values())
+    if state.pace.is_due(now, max(used, default=0), state.settings.gc.interval):
+        turn.wish("fetch")
 
 
-def is_past_expiry(turn: Turn, entry: Entry, as_of: float) -> bool:
-    return entry.stage in ("removed", "slim") and entry.removed_at + turn.state.settings.gc.keep_trash < as_of
-
-
-def has_tried_lately(turn: Turn, entry: Entry) -> bool:
-    """Expiry cannot be undone, so it waits for a fetch: the base may have been rewritten since the last one."""
-    fetched_at = turn.state.fetched_at
-    is_fresh = is_past_expiry(turn, entry, fetched_at) and abs(turn.world.now - fetched_at) < _FRESH_FOR
-    return is_fresh or not _can_fetch(turn)
-
-
-def _can_fetch(turn: Turn) -> bool:
-    state = turn.state
-    return bool(state.view and state.view.base.remotes and state.settings.gc.fetch)
+def can_fetch(turn: Turn) -> bool:
+    return bool(turn.state.view and turn.state.view.base.remotes and turn.state.settings.gc.fetch)
 
 
 def _depends_on_the_base(tree: Tree) -> bool:
@@ -47,37 +28,30 @@ def _depends_on_the_base(tree: Tree) -> bool:
 
 
 def start_jobs(turn: Turn) -> None:
-    state = turn.state
-    sweeping = bool(state.sweeps_before_read or state.running.keys() & {"read", "inspect"})
-    if sweeping and "fetch" not in state.askers:
-        return  # the sweep will show whether anything depends on the base
-    if not turn.take_wish("fetch"):
+    state, now, asked = turn.state, turn.world.now, bool(turn.state.wanted.get("fetch"))
+    sweeping = bool("sweep" in state.wanted or state.sweeps_before_read or state.running.keys() & {"read", "inspect"})
+    if not turn.may_start("fetch") or (sweeping and not asked):  # the sweep will show whether it is needed
         return
-    askers = state.askers.pop("fetch", ())
     needed = any(map(_depends_on_the_base, state.trees.values()))
-    needed = needed or any(is_past_expiry(turn, entry, turn.world.now) for entry in state.entries.values())
-    if state.view and needed and _can_fetch(turn) and state.config.gc_enabled and not turn.world.paused:
-        turn.start(Fetch("fetch", turn.snapshot(), state.view, askers, turn.world.now))
+    needed = needed or any(entry.is_due(state.settings.gc.keep_trash, now) for entry in state.entries.values())
+    if state.view and needed and can_fetch(turn) and state.config.gc_enabled and not turn.world.paused:
+        turn.start("fetch", Fetch(state.view, asked, now), _fetch_ended)
     else:
         turn.set_warning(_TOPIC, "")
-        turn.answers += ((asker, None) for asker in askers)
+        turn.answers += ((asker, None) for asker in state.wanted.pop("fetch"))
 
 
-def fetch_ended(turn: Turn, order: Fetch, result: Outcome | Failure) -> None:
-    state = turn.state
-    turn.answers += ((asker, None) for asker in order.askers)
+def _fetch_ended(turn: Turn, job: Fetch, result: Outcome | CrewdError) -> None:
+    state, outcome = turn.state, Outcome([str(result)], []) if isinstance(result, CrewdError) else result
     if state.stopping or not state.watched:
         return
-    failures, notes = ([str(result)], []) if isinstance(result, Failure) else (result.failures, result.notes)
-    turn.set_warning(_TOPIC, "; ".join(failures))
-    turn.set_warning("not fetched in the background", "; ".join(notes))
-    offline = len(failures) >= len(order.view.base.remotes)
-    state.fetch_failures = state.fetch_failures + 1 if offline else 0
-    backoff = state.settings.gc.interval * (2 ** min(state.fetch_failures, 12) - 1)
-    state.fetch_after = turn.world.now + min(backoff, _LONGEST_BACKOFF)
-    state.fetched_at = order.began_at
-    if offline and "fetch" not in state.askers:
-        state.wanted.discard("fetch")  # from a tick that came before this failure
+    turn.set_warning(_TOPIC, "; ".join(outcome.failures))
+    turn.set_warning("not fetched in the background", "; ".join(outcome.notes))
+    offline = len(outcome.failures) >= len(job.view.base.remotes)
+    state.pace = state.pace.after_fetch(job.began_at, turn.world.now, state.settings.gc.interval, offline=offline)
+    if offline and state.wanted.get("fetch") == ():
+        del state.wanted["fetch"]  # from a tick that came before this failure
     if any(tree.facts and tree.facts.merge.state == "unknown" for tree in state.trees.values()):
-        sweeps.sweep_due(turn)  # the fetch may have brought what a partial clone lacked
-    turn.wish("read")
+        turn.wish("sweep")  # the fetch may have brought what a partial clone lacked
+    if not state.view or outcome.base != state.view.base or "read" in state.running:
+        turn.wish("read")

@@ -1,14 +1,12 @@
 """Preparing worktrees, and hearing that someone needs one."""
 
-import functools
-
-from crewd.daemon.repo.lifecycle import removals, sizes, sweeps
-from crewd.daemon.repo.orders import Failure, Prepare
+from crewd.daemon.jobs.prepare import Prepare
+from crewd.daemon.repo.lifecycle import removals, sizes
 from crewd.daemon.repo.turn import Turn
+from crewd.messages.errors import CrewdError
 from crewd.prepare.preparation import Outcome
 from crewd.store.records import TO_PREPARE
 
-_MAX_TASKS = 1000
 _SAVE_ACTIVITY_EVERY = 60
 
 
@@ -25,8 +23,6 @@ def need(turn: Turn, id: str, *, by_agent: bool, reinstall: bool) -> None:
     if id not in turn.state.trees:
         return
     record = turn.change_tree(id, dependencies_needed_at=turn.world.now).record
-    if by_agent:
-        agent_acted(turn, id)
     stripping = turn.state.trees[id].operation == "stripping" and record.phase != "held"  # maybe past its last check
     wanted = (by_agent and record.phase == "adopted") or (reinstall and record.phase in ("ready", "adopted", "failed"))
     if record.managed and (record.phase == "stripped" or stripping or (wanted and not turn.world.paused)):
@@ -43,30 +39,19 @@ def agent_acted(turn: Turn, id: str) -> None:
 
 
 def set_task(turn: Turn, branch: str, skip: bool) -> None:
-    tasks = turn.state.tasks
-    tasks.pop(branch, None)  # so that it counts as the newest
-    tasks[branch] = skip
-    if len(tasks) > _MAX_TASKS:
-        del tasks[next(iter(tasks))]
+    turn.state.memory = turn.state.memory.with_task(branch, skip)
 
 
 def start_jobs(turn: Turn) -> None:
-    state = turn.state
-    if not (state.view and state.watched):
-        return
-    phases = ("requested",) if turn.world.paused else TO_PREPARE
-    waiting = [
-        id
-        for id, tree in state.trees.items()
-        if tree.record.phase in phases and not tree.operation and id not in state.running
-        if tree.worktree.fault not in ("missing", "symlink")
-    ]
-    snapshot = functools.cache(turn.snapshot)
-    for id in waiting:
-        turn.start(Prepare(id, snapshot(), state.view, turn.change_tree(id, operation="preparing")))
+    state, phases = turn.state, ("requested",) if turn.world.paused else TO_PREPARE
+    for id, tree in state.trees.items():
+        is_due = tree.record.phase in phases and not tree.operation and id not in state.running
+        if is_due and state.view and state.watched and tree.worktree.fault not in ("missing", "symlink"):
+            job = Prepare(state.view.repo, turn.change_tree(id, operation="preparing"), _admitted, _hook_began)
+            turn.start(id, job, _preparation_ended)
 
 
-def admitted(turn: Turn, id: str, branch: str | None, port: int) -> None:
+def _admitted(turn: Turn, id: str, branch: str | None, port: int) -> None:
     """Its code has proved to be the user's own. The record's branch can date from before git wrote HEAD."""
     if id in turn.state.trees:
         tree = turn.change_record(id, branch=branch, port=port)
@@ -75,34 +60,33 @@ def admitted(turn: Turn, id: str, branch: str | None, port: int) -> None:
             turn.announce("worktree_created", tree.variables(turn.state.settings.path))
 
 
-def hook_began(turn: Turn, id: str) -> None:
+def _hook_began(turn: Turn, id: str) -> None:
     tree = turn.state.trees.get(id)
     if tree and tree.record.phase != "running":
         turn.change_record(id, phase="running")
         turn.info("preparation started", worktree=tree.record.path)
 
 
-def preparation_ended(turn: Turn, order: Prepare, outcome: Outcome | Failure | None) -> None:
-    """With no outcome, it was cancelled or the checkout was not whole, and it is tried again."""
-    id, state = order.key, turn.state
+def _preparation_ended(turn: Turn, job: Prepare, result: Outcome | CrewdError | None) -> None:
+    """With no result, it was cancelled or the checkout was not whole, and it is tried again."""
+    id, state = job.tree.worktree.id, turn.state
     if id not in state.trees:
         return
     tree = turn.change_tree(id, operation=None, dependencies_needed_at=turn.world.now)
-    if tree.record.phase == "requested" and order.tree.record.phase != "requested":
+    if tree.record.phase == "requested" and job.tree.record.phase != "requested":
         return  # the user asked while this one was starting, and may have vouched for more
-    if outcome is None:
+    if result is None:
         if tree.record.phase == "running":
             turn.change_record(id, phase="queued")
             turn.info("preparation stopped", worktree=tree.record.path)
         return
-    if isinstance(outcome, Failure):
-        outcome = Outcome("failed", str(outcome))
-    copied = (outcome.copied or tree.record.copied)[:20]
-    turn.change_record(id, phase=outcome.state, detail=outcome.detail, copied=copied, left_out=outcome.left_out[:20])
+    outcome = Outcome("failed", str(result)) if isinstance(result, CrewdError) else result
+    copied = outcome.copied or tree.record.copied
+    turn.change_record(id, phase=outcome.state, detail=outcome.detail, copied=copied, left_out=outcome.left_out)
     report = turn.warning if outcome.state in ("failed", "held") else turn.info
     report(f"preparation {outcome.state}", worktree=tree.record.path, detail=outcome.detail)
     if outcome.state != "held":
         turn.announce("worktree_prepared", tree.variables(state.settings.path) | {"CREWD_PREPARE_STATE": outcome.state})
     sizes.outdate(turn, id)
-    turn.timers.append((0.2, sweeps.sweep_due))
+    turn.timers.append((0.2, "sweep"))
     turn.wish("refill")

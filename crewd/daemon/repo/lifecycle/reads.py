@@ -2,134 +2,96 @@
 
 from msgspec import structs
 
-from crewd.collect.trash import Entry
-from crewd.daemon.repo.lifecycle import removals, sweeps
-from crewd.daemon.repo.orders import Act, Failure, Read, Reading, Restore, Tidy
-from crewd.daemon.repo.state import Tree
+from crewd.daemon.jobs.read import Read, Reading
+from crewd.daemon.jobs.remove import Act
+from crewd.daemon.jobs.restore import Restore
+from crewd.daemon.repo.lifecycle import removals
+from crewd.daemon.repo.state import Sweep, Tree
 from crewd.daemon.repo.turn import Turn
 from crewd.git.view import View
+from crewd.messages.errors import CrewdError
 from crewd.model import Worktree
 from crewd.store.records import Memory, Record
 
-CANNOT_READ = "cannot read the repo"
-_CANNOT_WATCH = "cannot watch; only the timed pass sees changes (see `crewctl doctor`)"
 _BURST_ENDS = 0.2
 """How long a sweep waits for a burst of changes to end."""
 
 
-def read_due(turn: Turn) -> None:
-    turn.wish("read")
-
-
 def start_jobs(turn: Turn) -> None:
-    state = turn.state
+    state, acts, restores = turn.state, turn.running(Act), turn.running(Restore)
     # On the disk, a live removal looks just like an interrupted one, so recovery waits until there is none.
-    recover = "recover" in state.wanted and not turn.is_running(Act, Restore, Tidy)
-    if recover:
+    may_recover = not (acts or restores or "tidy" in state.running)
+    if "sweep" in state.wanted or state.sweeps_before_read or (may_recover and "recover" in state.wanted):
         turn.wish("read")
     # Each of a batch of removals calls for a read. One at the end will do, unless somebody is waiting.
-    is_awaited = "read" in state.askers or any(sweep.asker for sweep in state.sweeps_before_read)
-    if not is_awaited and sum(isinstance(order, Act) for order in state.running.values()) > 1:
+    is_awaited = state.wanted.get("read") or any(sweep.asker for sweep in state.sweeps_before_read)
+    if not turn.may_start("read") or (len(acts) > 1 and not is_awaited):
         return
-    if not turn.take_wish("read"):
-        return
-    state.moved_paths = {order.tree.worktree.path for order in state.running.values() if isinstance(order, Act)}
-    state.moved_paths |= {order.entry.path for order in state.running.values() if isinstance(order, Restore)}
-    load_records = state.watched and not state.loaded
-    recover = recover or (state.view is None and not turn.is_running(Act, Restore, Tidy))
-    turn.start(
-        Read("read", turn.snapshot(), load_records, recover, state.askers.pop("read", ()), state.sweeps_before_read)
-    )
-    state.sweeps_before_read = ()
-    if recover:
-        state.wanted.discard("recover")
+    state.moved_paths = {job.decided.worktree.path for job in acts} | {job.entry.path for job in restores}
+    recover = may_recover and (state.wanted.pop("recover", None) is not None or state.view is None)
+    automatic = () if state.wanted.pop("sweep", None) is None else (Sweep(),)
+    sweeps, state.sweeps_before_read = state.sweeps_before_read + automatic, ()
+    turn.start("read", Read(state.watched and not state.loaded, recover, sweeps), _read_ended)
 
 
-def read_ended(turn: Turn, order: Read, result: Reading | Failure) -> None:
-    state = turn.state
-    reading = Reading(result) if isinstance(result, Failure) else result
-    if reading.entries is not None:
-        _take_recovered_entries(turn, order, reading, reading.entries)
-    if not (state.watched and order.snapshot.active):
-        state.view = None
-    elif isinstance(reading.view, Failure):
-        state.view = None
-        turn.set_warning(CANNOT_READ, str(reading.view))
-    elif state.loaded or order.load_records:
-        turn.set_warning(CANNOT_READ, "")
-        _take_view(turn, order, reading, reading.view)
-    turn.set_warning(_CANNOT_WATCH, reading.watch_trouble)
+def _read_ended(turn: Turn, job: Read, result: Reading | CrewdError) -> None:
+    state, reading = turn.state, Reading(trouble=str(result)) if isinstance(result, CrewdError) else result
+    if reading.trash:
+        state.entries, state.entry_troubles = reading.trash.merged_with(state.entries, state.entry_troubles)
+    turn.set_warning("cannot read the repo", reading.trouble if state.watched else "")
+    turn.set_warning("cannot watch; only the timed pass sees changes (see `crewctl doctor`)", reading.watch_trouble)
     if reading.read_again_after is not None:
-        turn.timers.append((reading.read_again_after, read_due))
-    state.sweeps_after_read += order.sweeps
-    turn.answers += ((asker, None) for asker in order.askers)
+        turn.timers.append((reading.read_again_after, "read"))
+    state.sweeps_after_read += job.sweeps
+    if not (reading.view and state.watched):
+        state.view = None
+    elif state.loaded or job.load_records:
+        if reading.view != state.view and all(sweep.asker for sweep in job.sweeps):
+            turn.timers.append((_BURST_ENDS if state.view else 0, "sweep"))
+        _take_worktrees(turn, reading, reading.view)
+        _take_base(turn, reading.view)
 
 
-def _take_recovered_entries(turn: Turn, order: Read, reading: Reading, recovered: dict[str, Entry]) -> None:
-    """Recovery passed over the entries that had a job of their own. What those jobs said stands."""
-    state, busy = turn.state, order.snapshot.running
-    state.entries = {id: entry for id, entry in state.entries.items() if id in busy}
-    state.entries |= {id: entry for id, entry in recovered.items() if id not in busy}
-    state.entry_troubles = {id: why for id, why in state.entry_troubles.items() if id in state.entries}
-    state.entry_troubles |= reading.entry_troubles
-
-
-def _take_view(turn: Turn, order: Read, reading: Reading, view: View) -> None:
-    state, before = turn.state, turn.state.view
-    adopt_before = 0.0
+def _take_worktrees(turn: Turn, reading: Reading, view: View) -> None:
+    state, adopt_before = turn.state, 0.0
     if not state.loaded:
-        if reading.memory is None or not state.records_are_current:
-            adopt_before = state.watched_since
-        _take_memory(turn, reading.memory or Memory())
-    state.view = view
+        adopt_before = 0 if reading.memory and state.records_are_current else state.watched_since
+        memory = reading.memory or Memory()
+        state.loaded, state.unlisted = True, dict(memory.worktrees)
+        state.memory = structs.replace(memory, worktrees={}, freed=memory.freed + state.memory.freed)
     listed = {worktree.id for worktree in view.worktrees.values()}
-    for id, tree in list(state.trees.items()):
-        if id not in listed and tree.record.path not in state.moved_paths:
-            _unlist(turn, tree)
+    for id in state.trees.keys() - listed:
+        if state.trees[id].record.path not in state.moved_paths:
+            state.unlisted[id] = state.trees.pop(id).record
+            if id in state.running:
+                turn.cancelled.append(id)
     # A worktree that is part-way into or out of the trash has not gone.
     unsettled = {entry.worktree_id for entry in state.entries.values() if entry.stage in ("removing", "restoring")}
-    for id, record in list(state.unlisted.items()):
-        may_return = id in reading.half_written or id in unsettled or record.path in state.moved_paths
-        if id not in listed and not may_return and "recover" not in state.wanted:
-            removals.worktree_gone(turn, id, state.unlisted.pop(id), announce=record.managed)
+    for id in sorted(state.unlisted.keys() - listed - unsettled - reading.half_written):
+        if state.unlisted[id].path not in state.moved_paths and "recover" not in state.wanted:
+            removals.worktree_gone(turn, id, record := state.unlisted.pop(id), announce=record.managed)
     for worktree in view.worktrees.values():
         if worktree.path not in state.moved_paths:
             _list(turn, worktree, worktree.id in reading.managed, adopt_before)
-    if state.base_commits and not set(view.base.commits) <= set(state.base_commits):
+
+
+def _take_base(turn: Turn, view: View) -> None:
+    state = turn.state
+    if state.memory.base and not set(view.base.commits) <= set(state.memory.base):
         turn.info("base updated", repo=state.settings.path, base=view.base.label)
         turn.announce("base_updated")
-        state.base_moved_at = turn.world.now
-    state.base_commits = view.base.commits
-    if before is None or view.base != before.base:
+        state.pace = structs.replace(state.pace, base_moved_at=turn.world.now)
+    turn.remember(base=view.base.commits)
+    if state.view is None or view.base != state.view.base:
         turn.wish("refill")
-    if view != before and all(sweep.asker for sweep in order.sweeps):
-        turn.timers.append((_BURST_ENDS if before else 0, sweeps.sweep_due))
-
-
-def _take_memory(turn: Turn, memory: Memory) -> None:
-    state = turn.state
-    state.loaded, state.unlisted = True, memory.worktrees | state.unlisted
-    state.outbox, state.failed_teardowns = memory.outbox, memory.failed_teardowns
-    state.base_commits, state.tasks, state.freed = memory.base, dict(memory.tasks), state.freed + memory.freed
-    state.last_new_worktree = memory.last_new_worktree
-
-
-def _unlist(turn: Turn, tree: Tree) -> None:
-    id = tree.worktree.id
-    del turn.state.trees[id]
-    turn.state.unlisted[id] = tree.record
-    if id in turn.state.running:
-        turn.cancelled.append(id)
+    state.view = view
 
 
 def _list(turn: Turn, worktree: Worktree, managed: bool, adopt_before: float) -> None:
     state, id = turn.state, worktree.id
-    tree = state.trees.get(id)
-    if tree is None:
-        is_known = id in state.unlisted
-        tree = Tree(
-            worktree, state.unlisted.pop(id) if is_known else _new_record(turn, worktree, managed, adopt_before)
-        )
+    if (tree := state.trees.get(id)) is None:
+        record = state.unlisted.pop(id, None) or _new_record(turn, worktree, managed, adopt_before)
+        tree = Tree(worktree, record, agent_seen=record.agent_seen)
     elif (tree.worktree, tree.record.managed) == (worktree, managed):
         return
     moved = worktree.path != tree.worktree.path
@@ -143,7 +105,7 @@ def _list(turn: Turn, worktree: Worktree, managed: bool, adopt_before: float) ->
 
 def _new_record(turn: Turn, worktree: Worktree, managed: bool, adopt_before: float) -> Record:
     if managed:
-        turn.state.last_new_worktree = max(turn.state.last_new_worktree, worktree.born)
+        turn.remember(last_new_worktree=max(turn.state.memory.last_new_worktree, worktree.born))
     if managed and worktree.born >= adopt_before:
         turn.info("worktree found", worktree=worktree.path)
         return Record(worktree.path, worktree.branch, "queued")

@@ -2,46 +2,32 @@
 
 from msgspec import structs
 
-from crewd.collect import decide
+from crewd.collect import decide, observe
 from crewd.collect.decide import Decision, Facts
+from crewd.collect.recheck import Decided
+from crewd.daemon.jobs.inspect import Inspect, Inspected
+from crewd.daemon.jobs.read import Read
 from crewd.daemon.repo.lifecycle import removals, sizes
-from crewd.daemon.repo.orders import Failure, Inspect, Inspected, Read
-from crewd.daemon.repo.snapshot import Snapshot
 from crewd.daemon.repo.state import Sweep, Tree
 from crewd.daemon.repo.turn import Turn
+from crewd.git.view import View
 from crewd.messages import text
+from crewd.messages.errors import CrewdError
 
-_REREAD_AT_LEAST_EVERY = 3600
 Swept = list[tuple[Tree, Decision]]
 """The answer to a client's sweep: each worktree as it was judged."""
 
 
-def sweep_due(turn: Turn) -> None:
-    if all(sweep.asker for sweep in turn.state.sweeps_before_read):
-        ask(turn, Sweep())
-
-
 def ask(turn: Turn, sweep: Sweep) -> None:
     turn.state.sweeps_before_read += (sweep,)
-    turn.wish("read")
 
 
-def may_have_merged(turn: Turn) -> None:
-    turn.wish("fetch")
-    sweep_due(turn)
-
-
-def pin_changed(turn: Turn, id: str) -> None:
-    removals.call_off(turn, id)
-    sweep_due(turn)
-
-
-def awaits_hooks(tree: Tree, decision: Decision) -> bool:
-    return tree.operation == "tearing down" or any(reason.code == "preparing" for reason in decision.reasons)
+def is_recovering(turn: Turn) -> bool:
+    return "recover" in turn.state.wanted or any(job.recover for job in turn.running(Read))
 
 
 def start_jobs(turn: Turn) -> None:
-    state = turn.state
+    state, now, gc = turn.state, turn.world.now, turn.state.settings.gc
     if state.view is None:
         turn.answers += ((sweep.asker, []) for sweep in state.sweeps_after_read if sweep.asker)
         state.sweeps_after_read = ()
@@ -49,99 +35,68 @@ def start_jobs(turn: Turn) -> None:
         return
     sweep = next((sweep for sweep in state.sweeps_after_read if sweep.asker), Sweep())
     state.sweeps_after_read = tuple(other for other in state.sweeps_after_read if other != sweep)
-    snapshot = turn.snapshot()
-    trees = [tree for id, tree in state.trees.items() if sweep.only is None or id in sweep.only]
-    check = [tree for tree in trees if sweep.asker or _is_due(turn, snapshot, tree)]
-    reread = [tree for tree in trees if _is_outdated(turn, tree)]
-    turn.start(Inspect("inspect", snapshot, state.view, sweep, _ids(check), _ids(reread)))
+    snapshot, check, reread = turn.snapshot(), set(), set()
+    for id in state.trees.keys() if sweep.only is None else state.trees.keys() & sweep.only:
+        tree = state.trees[id]
+        is_due = tree.record.managed and decide.is_due(tree.facts, snapshot.standing(tree, turn.world), gc, now)
+        if sweep.asker or is_due:
+            check.add(id)
+        elif observe.is_outdated(tree.facts, now, gc.interval):
+            reread.add(id)
+    focus = observe.Focus(sweep.only, frozenset(check), frozenset(reread), sweep.intent.own_pids)
+    turn.start("inspect", Inspect(state.view, sweep, focus), _inspection_ended)
 
 
-def _ids(trees: list[Tree]) -> frozenset[str]:
-    return frozenset(tree.worktree.id for tree in trees)
-
-
-def _is_due(turn: Turn, snapshot: Snapshot, tree: Tree) -> bool:
-    """Whether only what its files say could keep it now."""
-    standing = snapshot.standing(tree, turn.world)
-    if not tree.facts or not tree.record.managed or standing.guards:
-        return False
-    return any(due <= turn.world.now for due in decide.due_times(tree.facts, standing, snapshot.settings.gc).values())
-
-
-def _is_outdated(turn: Turn, tree: Tree) -> bool:
-    """Files in use are read at each timed pass. The longer they have been idle, the less often."""
-    if tree.facts is None:
-        return True
-    now = turn.world.now
-    patience = min(_REREAD_AT_LEAST_EVERY, (now - tree.facts.activity.at) / 4)
-    return abs(now - tree.facts.files_read_at) >= max(patience, 0.9 * turn.state.settings.gc.interval)
-
-
-def inspection_ended(turn: Turn, order: Inspect, result: Inspected | Failure) -> None:
-    state, sweep = turn.state, order.sweep
-    turn.set_warning("cannot sweep", str(result) if isinstance(result, Failure) else "")
-    if isinstance(result, Failure) or state.view is None:
-        turn.answers += [(sweep.asker, [])] if sweep.asker else []
-        return
-    turn.set_warning("not a worktree, and left alone", text.some(result.strays, 5))
-    current = [facts for facts in result.facts if facts.worktree.id in state.trees]
-    for facts in current:
-        turn.change_tree(facts.worktree.id, changed_at=facts.activity.at)
-    if sweep.asker and sweep.trial_base:
-        trees = [structs.replace(state.trees[facts.worktree.id], facts=facts) for facts in current]
-        judged = turn.snapshot()
-        turn.answers.append((sweep.asker, [(tree, judged.decision(tree, turn.world, sweep.intent)) for tree in trees]))
-        return
-    for facts in current:
-        _take_facts(turn, facts)
-    act = sweep.act if sweep.asker else state.settings.gc.auto
-    if act and (state.view.base != order.view.base or is_recovering(turn)):
-        ask(turn, sweep)  # the proof was against another base, or the trash is not ready
-        return
-    snapshot = turn.snapshot()
+def _inspection_ended(turn: Turn, job: Inspect, result: Inspected | CrewdError) -> None:
+    state, sweep = turn.state, job.sweep
     swept: Swept = []
-    for facts in current:
-        tree = state.trees[facts.worktree.id]
-        decision = snapshot.decision(tree, turn.world, sweep.intent)
-        if act and decision.action and not tree.operation and facts.worktree.id not in state.running:
-            removals.begin(turn, snapshot, state.view, tree, decision.action, sweep.intent)
-        swept.append((state.trees[facts.worktree.id], decision))
-    if act:
-        turn.wish("tidy")
-    sizes.after_inspection(turn, snapshot, disk_is_low=result.disk_is_low)
+    if isinstance(result, Inspected) and state.view:
+        turn.set_warning("not a worktree, and left alone", text.some(result.strays, 5))
+        found = [facts for facts in result.facts if facts.worktree.id in state.trees]
+        for facts in found:
+            turn.change_tree(facts.worktree.id, changed_at=facts.activity.at)
+            if not sweep.dry:
+                _take_facts(turn, facts)
+        act = sweep.act if sweep.asker else state.settings.gc.auto
+        if act and (state.view.base != job.view.base or is_recovering(turn)):
+            ask(turn, sweep)  # the proof was against another base, or the trash is not ready
+            return
+        swept = _decide(turn, state.view, found, sweep, act=act)
+        if not sweep.dry:
+            _follow_up(turn, swept, disk_is_low=result.disk_is_low)
     if sweep.asker:
         turn.answers.append((sweep.asker, swept))
-    if state.settings.gc.auto:
-        _look_again_when_due(turn, snapshot, current)
 
 
-def is_recovering(turn: Turn) -> bool:
-    read = turn.state.running.get("read")
-    return "recover" in turn.state.wanted or (isinstance(read, Read) and read.recover)
+def _decide(turn: Turn, view: View, found: list[Facts], sweep: Sweep, *, act: bool) -> Swept:
+    state, snapshot, swept = turn.state, turn.snapshot(), []
+    for facts in found:
+        id, tree = facts.worktree.id, state.trees[facts.worktree.id]
+        standing = snapshot.standing(tree, turn.world)
+        decision = decide.decide(facts, standing, state.settings.gc, turn.world.now, sweep.intent)
+        if act and decision.action and not tree.operation and id not in state.running:
+            decided = Decided(view, tree.record, facts, standing, sweep.intent, turn.world.now, decision.action)
+            removals.begin(turn, decided)
+        swept.append((structs.replace(state.trees[id], facts=facts), decision))
+    if act:
+        turn.wish("tidy")
+    return swept
 
 
-def _look_again_when_due(turn: Turn, snapshot: Snapshot, judged: list[Facts]) -> None:
-    trees = (turn.state.trees[facts.worktree.id] for facts in judged)
-    decisions = (snapshot.decision(tree, turn.world) for tree in trees if not tree.operation)
+def _follow_up(turn: Turn, swept: Swept, *, disk_is_low: bool) -> None:
+    snapshot = turn.snapshot()
+    sizes.after_inspection(turn, snapshot, disk_is_low=disk_is_low)
+    decisions = (snapshot.decision(tree, turn.world) for tree, _ in swept if not tree.operation)
     times = [decision.due or 0 for decision in decisions if decision.action or decision.upcoming]
-    if times:
-        turn.timers.append((max(0, min(times) - turn.world.now) + 0.1, sweep_due))
+    if times and turn.state.settings.gc.auto:
+        turn.timers.append((max(0, min(times) - turn.world.now) + 0.1, "sweep"))
 
 
 def _take_facts(turn: Turn, facts: Facts) -> None:
-    id, merge = facts.worktree.id, facts.merge
-    tree = turn.change_tree(id, facts=facts)
-    record = tree.record
-    was_merged = "worktree_merged" in record.announced
-    if merge.state == "unmerged" and record.unmerged_head != facts.worktree.head:
-        turn.change_record(id, unmerged_head=facts.worktree.head)
-    if merge.state == "empty" and record.empty_head != facts.worktree.head:
-        turn.change_record(id, empty_head=facts.worktree.head)
-    if merge.state in ("unmerged", "empty") and was_merged:
-        turn.change_record(id, announced=tuple(event for event in record.announced if event != "worktree_merged"))
-    if merge.state == "merged" and not was_merged:
-        turn.change_record(id, announced=(*record.announced, "worktree_merged"))
-        turn.info("worktree merged", worktree=record.path, method=merge.method, commit=merge.commit)
-        if record.managed:
+    merge, before = facts.merge, turn.state.trees[facts.worktree.id].record
+    tree = turn.change_tree(facts.worktree.id, facts=facts, record=before.after_verdict(merge, facts.worktree.head))
+    if merge.state == "merged" and "worktree_merged" not in before.announced:
+        turn.info("worktree merged", worktree=before.path, method=merge.method, commit=merge.commit)
+        if before.managed:
             variables = tree.variables(turn.state.settings.path) | {"CREWD_MERGE_COMMIT": merge.commit or ""}
             turn.announce("worktree_merged", variables)

@@ -1,14 +1,15 @@
 """The repo's trash: slimming, expiry, and what clients ask of its entries. An entry has one job at a time."""
 
-import functools
-
+from crewd.collect.restore import Restored
 from crewd.collect.trash import Entry
+from crewd.daemon.jobs.remove import Act
+from crewd.daemon.jobs.restore import Restore
+from crewd.daemon.jobs.trash import Shrink, Shrunk, Tidy
 from crewd.daemon.repo.lifecycle import fetches, sweeps
-from crewd.daemon.repo.orders import Act, Failure, Restore, Restored, Shrink, Shrunk, Tidy
 from crewd.daemon.repo.snapshot import Snapshot
 from crewd.daemon.repo.state import TrashRequest, Tree
 from crewd.daemon.repo.turn import Turn
-from crewd.store.records import Phase, Record
+from crewd.messages.errors import CrewdError
 
 
 def ask(turn: Turn, request: TrashRequest) -> None:
@@ -39,98 +40,79 @@ def start_jobs(turn: Turn) -> None:
     requests, state.trash_requests = state.trash_requests, ()
     for request in requests:
         _serve(turn, request)
-    if turn.is_running(Act):
-        return  # a client may be waiting for those, and nobody waits for these
-    if state.view and not turn.is_running(Restore) and turn.take_wish("tidy"):
-        turn.start(Tidy("tidy", turn.snapshot(), state.view, state.stand_ins))
-        state.stand_ins = ()
-    if state.view is None and state.watched:
-        return
-    snapshot = functools.cache(turn.snapshot)
+    if turn.running(Act) or (state.view is None and state.watched):
+        return  # a client may be waiting for removals, and nobody waits for what follows
+    if state.view and not turn.running(Restore) and turn.may_start("tidy"):
+        turn.start("tidy", Tidy(state.view, state.just_removed))
+        state.just_removed = ()
     for id, entry in state.entries.items():
         if id in state.running or id in state.failed_lately:
             continue
         if entry.stage == "emptying":
-            turn.start(Shrink(id, snapshot(), entry, "empty"))
+            turn.start(id, Shrink(entry, "empty"), _shrink_ended)
         elif _may_expire(turn, entry):
-            turn.start(Shrink(id, snapshot(), entry, "expire"))
+            turn.start(id, Shrink(entry, "expire"), _shrink_ended)
         elif entry.stage == "removed":
-            turn.start(Shrink(id, snapshot(), entry, "slim"))
+            turn.start(id, Shrink(entry, "slim"), _shrink_ended)
 
 
 def _may_expire(turn: Turn, entry: Entry) -> bool:
-    state = turn.state
-    if not (state.view and state.config.gc_enabled) or turn.world.paused:
+    state, now, keep_for = turn.state, turn.world.now, turn.state.settings.gc.keep_trash
+    as_of = now if state.settings.gc.auto else state.expiry_asked_at
+    if not (entry.is_due(keep_for, as_of) and state.view and state.config.gc_enabled) or turn.world.paused:
         return False
-    as_of = turn.world.now if state.settings.gc.auto else state.expiry_asked_at
-    return fetches.is_past_expiry(turn, entry, as_of) and fetches.has_tried_lately(turn, entry)
+    # Expiry cannot be undone, so it waits for a fetch: the base may have been rewritten since the last one.
+    return not fetches.can_fetch(turn) or (entry.is_due(keep_for, state.pace.fetched_at) and state.pace.is_fresh(now))
 
 
 def _serve(turn: Turn, request: TrashRequest) -> None:
-    state, entry = turn.state, turn.state.entries.get(request.entry_id)
-    if entry is None:
-        turn.answers.append((request.asker, Failure(f"{request.entry_id} has just left the trash")))
-    elif entry.id in state.running or (request.what != "empty" and turn.is_running(Tidy, Restore)):
+    state, id, restoring = turn.state, request.entry_id, request.what != "empty"
+    if id not in state.entries:
+        turn.answers.append((request.asker, CrewdError(f"{id} has just left the trash")))
+    elif id in state.running or (restoring and ("tidy" in state.running or turn.running(Restore))):
         # A restore takes an admin directory's name and a branch, which those two also act on.
         state.trash_requests += (request,)
-    elif request.what != "empty":
-        state.moved_paths.add(entry.path)
-        turn.start(Restore(entry.id, turn.snapshot(), entry, request.asker, pin=request.what == "restore"))
+    elif restoring:
+        state.moved_paths.add(state.entries[id].path)
+        turn.wish(id, request.asker)
+        turn.start(id, Restore(state.entries[id], pin=request.what == "restore"), _restore_ended)
     else:
-        turn.start(Shrink(entry.id, turn.snapshot(), entry, "empty", request.asker))
+        turn.wish(id, request.asker)
+        turn.start(id, Shrink(state.entries[id], "empty"), _shrink_ended)
 
 
-def tidy_ended(turn: Turn, order: Tidy, result: Failure | None) -> None:
-    turn.set_warning("cannot delete merged branches", str(result or ""))
-
-
-def shrink_ended(turn: Turn, order: Shrink, result: Shrunk | Failure) -> None:
-    state, entry = turn.state, order.entry
-    if order.asker:
-        turn.answers.append((order.asker, result))
-    if isinstance(result, Failure):
+def _shrink_ended(turn: Turn, job: Shrink, result: Shrunk | CrewdError) -> None:
+    state, entry = turn.state, job.entry
+    if isinstance(result, CrewdError):
         if state.entry_troubles.get(entry.id) != str(result):
             turn.warning("trash entry left as it is", id=entry.id, error=str(result))
         state.entry_troubles[entry.id] = str(result)
         state.failed_lately.add(entry.id)
         return
+    left, freed = result
     state.entry_troubles.pop(entry.id, None)
-    state.freed += result.freed
-    if result.left:
-        state.entries[entry.id] = result.left
+    turn.remember(freed=state.memory.freed + freed)
+    if left:
+        state.entries[entry.id] = left
     else:
         del state.entries[entry.id]
-    if order.how == "empty":
+    if job.how == "empty":
         turn.info("trash entry emptied", worktree=entry.path, trash=entry.id)
-    elif order.how == "expire":
-        turn.info(
-            "trash entry holds unique work, and stays" if result.left else "trash entry expired", worktree=entry.path
-        )
+    elif job.how == "expire":
+        turn.info("trash entry holds unique work, and stays" if left else "trash entry expired", worktree=entry.path)
 
 
-def restore_ended(turn: Turn, order: Restore, result: Restored | Failure) -> None:
-    state, entry = turn.state, order.entry
-    turn.answers.append((order.asker, result))
+def _restore_ended(turn: Turn, job: Restore, result: Restored | CrewdError) -> None:
+    state, entry = turn.state, job.entry
     turn.wish("read")
-    if isinstance(result, Failure):
+    if isinstance(result, CrewdError):
         turn.wish("recover")  # taking the attempt back may have been cut short too
         return
     del state.entries[entry.id]
     state.entry_troubles.pop(entry.id, None)
     turn.info("worktree restored", worktree=entry.path, trash=entry.id)
     if state.loaded:
-        worktree = result.worktree
-        announced = ("worktree_created", "worktree_merged") if entry.action == "collect" else ("worktree_created",)
-        phase: Phase = "queued" if result.managed else "adopted"
-        record = Record(
-            entry.path,
-            worktree.branch,
-            phase,
-            port=result.port,
-            managed=result.managed,
-            released=entry.released,
-            announced=announced,
-        )
-        state.unlisted.pop(worktree.id, None)
-        state.trees[worktree.id] = Tree(worktree, record, agent_seen=0 if order.pin else turn.world.now)
-        turn.announce("worktree_restored", state.trees[worktree.id].variables(state.settings.path))
+        tree = Tree(result.worktree, result.record, agent_seen=0 if job.pin else turn.world.now)
+        state.unlisted.pop(tree.worktree.id, None)
+        state.trees[tree.worktree.id] = tree
+        turn.announce("worktree_restored", tree.variables(state.settings.path))

@@ -2,10 +2,15 @@
 
 from crewd.config.load import Config
 from crewd.config.schema import RepoSettings
-from crewd.daemon.repo.lifecycle import events, fetches, removals, sweeps
-from crewd.daemon.repo.orders import Failure, Inspect, Measure, Refill, Shrink
+from crewd.daemon.jobs.inspect import Inspect
+from crewd.daemon.jobs.sizes import Measure
+from crewd.daemon.jobs.spares import Refill
+from crewd.daemon.jobs.trash import Shrink
+from crewd.daemon.repo.lifecycle import events, fetches, removals
 from crewd.daemon.repo.snapshot import Snapshot
 from crewd.daemon.repo.turn import Turn
+from crewd.git.pace import Pace
+from crewd.store.records import Memory
 
 
 def configure(turn: Turn, config: Config, settings: RepoSettings, new_since: float | None) -> None:
@@ -17,63 +22,52 @@ def configure(turn: Turn, config: Config, settings: RepoSettings, new_since: flo
     if state.watched and not watched:
         turn.cancelled += state.running
     elif settings != state.settings:
-        removals.call_off_all(turn)
+        removals.call_off(turn, *state.running)
     state.config, state.settings, state.watched = config, settings, watched
     look_again(turn)
 
 
 def look_again(turn: Turn) -> None:
     """After anything that may change every verdict, such as new settings or the end of a pause."""
-    sweeps.sweep_due(turn)
-    refill_due(turn)
+    turn.wish("sweep")
+    turn.wish("refill")
     if turn.world.paused:
-        removals.call_off_all(turn)
+        removals.call_off(turn, *turn.state.running)
 
 
 def tick(turn: Turn) -> None:
     look_again(turn)
     turn.state.failed_lately.clear()
     events.retry_teardowns(turn)
-    if fetches.is_due(turn):
-        turn.wish("fetch")
+    fetches.fetch_if_due(turn)
 
 
 def woke(turn: Turn) -> None:
-    turn.state.fetch_after = turn.state.fetched_at = 0
-    removals.call_off_all(turn)
+    turn.state.pace = Pace()
+    removals.call_off(turn, *turn.state.running)
     tick(turn)
 
 
-def stop(turn: Turn) -> None:
-    """Conditional hooks get a little longer; see `give_up`."""
+def stop(turn: Turn, *, spare_hooks: bool) -> None:
     turn.state.stopping = True
-    turn.cancelled += (key for key in turn.state.running if key != "deliver")
-
-
-def give_up(turn: Turn) -> None:
-    turn.cancelled += turn.state.running
+    turn.cancelled += (key for key in turn.state.running if not (spare_hooks and key == "deliver"))
 
 
 def may_exit(snapshot: Snapshot) -> bool:
     """A proof, a measurement or a deletion is not worth waiting for: the next start carries on."""
-    return all(isinstance(order, Inspect | Measure | Shrink) for order in snapshot.running.values())
-
-
-def refill_due(turn: Turn) -> None:
-    turn.wish("refill")
-
-
-def refill_ended(turn: Turn, order: Refill, again_after: float | Failure | None) -> None:
-    turn.set_warning("cannot refill spares", str(again_after) if isinstance(again_after, Failure) else "")
-    if isinstance(again_after, int | float):
-        turn.timers.append((again_after, refill_due))
+    return all(isinstance(job, Inspect | Measure | Shrink) for job in snapshot.running.values())
 
 
 def start_jobs(turn: Turn) -> None:
     state = turn.state
     if state.loaded and not state.watched and not state.running:
         # Only now that its jobs have drained can nothing write the records back.
-        state.loaded, state.view, state.trees, state.unlisted = False, None, {}, {}
-        state.outbox, state.failed_teardowns, state.base_commits, state.tasks, state.warnings = (), (), (), {}, {}
-    if (state.view or not state.watched) and turn.take_wish("refill"):
-        turn.start(Refill("refill", turn.snapshot(), state.last_new_worktree, turn.world.paused))
+        state.loaded, state.view, state.trees, state.unlisted, state.warnings = False, None, {}, {}, {}
+        state.memory = Memory(freed=state.memory.freed)
+    if (state.view or not state.watched) and turn.may_start("refill"):
+        turn.start("refill", Refill(turn.world.paused), _refill_ended)
+
+
+def _refill_ended(turn: Turn, job: Refill, again_after: object) -> None:
+    if isinstance(again_after, int | float):
+        turn.timers.append((again_after, "refill"))

@@ -1,4 +1,4 @@
-"""Being the one daemon: the lock, and the private socket."""
+"""Opening the private socket. A lock sees to it that only one daemon does."""
 
 import contextlib
 import os
@@ -6,8 +6,8 @@ import socket
 
 from crewd import system, wire
 from crewd.files import paths
+from crewd.files.locks import try_lock
 from crewd.messages.errors import CrewdError
-from crewd.processes import process
 
 
 def listen() -> socket.socket:
@@ -18,7 +18,7 @@ def listen() -> socket.socket:
             raise CrewdError(f"{folder} belongs to another user")
         os.chmod(folder, 0o700)
         lock = os.open(f"{folder}/lock", os.O_RDWR | os.O_CREAT, 0o600)  # held until the process ends
-        if not process.try_lock(lock):
+        if not try_lock(lock):
             raise CrewdError("crewd is already running", "see `crewctl status`")
         with contextlib.suppress(FileNotFoundError):  # only the lock's holder may clear a stale socket
             os.unlink(paths.runtime(wire.SOCKET_NAME))
@@ -31,3 +31,8 @@ def listen() -> socket.socket:
         ) from None
     listener.listen(wire.MAX_CLIENTS)
     return listener
+
+
+def turn_new_clients_away() -> None:
+    with contextlib.suppress(OSError):
+        os.unlink(paths.runtime(wire.SOCKET_NAME))
