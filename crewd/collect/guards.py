@@ -87,7 +87,7 @@ class Guards:
     def strays(self) -> list[str]:
         """Folders in the repo's own roots that are no checkout, and any that git has forgotten as one of its own."""
         found, repo_path, known = [], self._repo_path, {worktree.path for worktree in self._worktrees}
-        for root in self._roots.folders:
+        for root in self._roots.present():
             # A root that holds the repo itself, or that other repos share, is full of other things.
             exclusive = root in self._roots.own_folders and not paths.within(repo_path, root)
             for path in folders.children(root):

@@ -1,5 +1,6 @@
 """Gathering the facts that `decide` needs. Nothing here judges them."""
 
+import math
 import os
 import time
 from collections.abc import Mapping, Sequence
@@ -25,8 +26,8 @@ from crewd.model import Activity, Merge, Reason, Repo, Worktree
 from crewd.store.records import Record
 
 WORKERS = min(8, (os.cpu_count() or 1) + 1)
-_TRUSTED_FOR = 3600
-"""Ignore rules can be in files that crewd does not know of, so git is asked again this often."""
+_TRUSTED_FOR = 86400
+"""What git says can depend on files that crewd does not know of, such as a filter's, so it is asked this often."""
 _REREAD_AT_LEAST_EVERY = 3600
 
 
@@ -40,6 +41,8 @@ class Focus(Struct, frozen=True):
     """These have their files read. So does any other that git has changed since the last time."""
     own_pids: tuple[int, ...] = ()
     """Processes that do not count as being in a worktree."""
+    asked_at: float = math.inf
+    """Files that have been read since then are fresh enough."""
 
     def checks(self, facts: Facts) -> bool:
         return self.check is None or facts.worktree.id in self.check
@@ -51,7 +54,7 @@ _EVERYTHING = Focus()
 class _Remembered(Struct, frozen=True):
     inspection: Inspection
     read_at: float
-    seen_as: tuple[Worktree, Merge, Activity]
+    worktree: Worktree
     rules: tuple[int, ...]
 
 
@@ -68,11 +71,6 @@ def is_outdated(facts: Facts | None, now: float, interval: float) -> bool:
     return abs(now - facts.files_read_at) >= max(patience, 0.9 * interval)
 
 
-def glance(worktree: Worktree, merge: Merge, guards: tuple[Reason, ...]) -> Facts:
-    """The facts that cost no look at the worktree's files."""
-    return Facts(worktree, merge, git_activity(worktree.admin), guards)
-
-
 class Observer:
     """Remembers verdicts and inspections, so that git is asked again only when something has changed."""
 
@@ -80,6 +78,8 @@ class Observer:
         self._repo = repo
         self._verdicts = Verdicts(repo)
         self._remembered: dict[str, _Remembered] = {}
+        self._seen_as: dict[str, tuple[Worktree, Merge, Activity]] = {}
+        """What git said when its files were last read."""
         self._unpushed: dict[str, int] = {}
 
     def look(
@@ -94,14 +94,21 @@ class Observer:
         everyone = list(view.worktrees.values())
         ids = {worktree.id for worktree in everyone}
         self._remembered = {id: item for id, item in self._remembered.items() if id in ids}
+        self._seen_as = {id: item for id, item in self._seen_as.items() if id in ids}
         self._verdicts.keep_only(ids)
         chosen = [worktree for worktree in everyone if focus.only is None or worktree.id in focus.only]
+        prover = self
         if trial_base and trial_base != view.base:
-            view = structs.replace(view, base=trial_base)
-            merges = Observer(self._repo).merges(view, chosen, records)
+            view, prover = structs.replace(view, base=trial_base), Observer(self._repo)
+        focus = structs.replace(focus, asked_at=min(focus.asked_at, time.time()))
+        activity = {worktree.id: git_activity(worktree.admin) for worktree in chosen}  # before any file is read
+        if unread := [worktree for worktree in chosen if _is_readable(worktree) and worktree.id not in self._seen_as]:
+            with ThreadPoolExecutor(1) as pool:  # their first proof is long, and would leave the other cores idle
+                pool.submit(self._read_all, unread, focus.asked_at)
+                merges = prover.merges(view, chosen, records)
         else:
-            merges = self.merges(view, chosen, records)
-        glances = [glance(worktree, merges[worktree.id], guards.of(worktree)) for worktree in chosen]
+            merges = prover.merges(view, chosen, records)
+        glances = [Facts(tree, merges[tree.id], activity[tree.id], guards.of(tree)) for tree in chosen]
         found = self.complete(glances, focus)
         heads = set(filter(None, map(_unmerged_head, found)))
         counts = self._unpushed
@@ -134,11 +141,12 @@ class Observer:
 
     def complete(self, glances: Sequence[Facts], focus: Focus) -> list[Facts]:
         """Add what the files say."""
-        readable = [facts for facts in glances if not facts.worktree.fault and facts.worktree.checked_out]
+        readable = [facts for facts in glances if _is_readable(facts.worktree)]
         to_read = [f for f in readable if focus.checks(f) or f.worktree.id in focus.reread or self._has_changed(f)]
         to_check = {f.worktree.path for f in to_read if focus.checks(f) or f.merge.state == "merged"}
         occupants = presence.occupants(to_check, leave_out=focus.own_pids)  # before our own git is in there
-        failures = self._read_all(to_read)
+        failures = self._read_all([facts.worktree for facts in to_read], focus.asked_at)
+        self._seen_as |= {f.worktree.id: (f.worktree, f.merge, f.activity) for f in to_read}
         completed = {}
         for facts in readable:
             id, path = facts.worktree.id, facts.worktree.path
@@ -151,47 +159,50 @@ class Observer:
         return [completed.get(facts.worktree.id, facts) for facts in glances]
 
     def _has_changed(self, facts: Facts) -> bool:
-        earlier = self._remembered.get(facts.worktree.id)
-        return earlier is None or earlier.seen_as != (facts.worktree, facts.merge, facts.activity)
+        id = facts.worktree.id
+        return id not in self._remembered or self._seen_as.get(id) != (facts.worktree, facts.merge, facts.activity)
 
-    def _read_all(self, glances: list[Facts]) -> dict[str, str]:
+    def _read_all(self, worktrees: list[Worktree], asked_at: float) -> dict[str, str]:
         """Returns why each that could not be read could not."""
         failures: dict[str, str] = {}
-        rules, began_at = self._rules() if glances else (), time.time()
-        earlier = {facts.worktree: known for facts in glances if (known := self._reusable(facts.worktree, rules))}
+        worktrees = [worktree for worktree in worktrees if not self._was_read_since(worktree, asked_at)]
+        rules, began_at = self._rules() if worktrees else (), time.time()
+        earlier = {worktree: known for worktree in worktrees if (known := self._reusable(worktree, rules))}
         surveyed = [
             Surveyed(tree.path, tree.admin, known.inspection.files.caches, known.read_at)
             for tree, known in earlier.items()
         ]
         unchanged = untouched.among(surveyed, WORKERS)
 
-        def read(facts: Facts) -> None:
-            worktree, known = facts.worktree, earlier.get(facts.worktree)
+        def read(worktree: Worktree) -> None:
+            known = earlier.get(worktree)
             try:
                 if known and worktree.path in unchanged:
                     found, read_at = known.inspection, began_at
                 else:
                     read_at, found = time.time(), self._inspect(worktree, known.inspection if known else None)
-                self._remembered[worktree.id] = _Remembered(
-                    found, read_at, (worktree, facts.merge, facts.activity), rules
-                )
+                self._remembered[worktree.id] = _Remembered(found, read_at, worktree, rules)
             except (CrewdError, OSError) as error:
                 self._remembered.pop(worktree.id, None)
                 failures[worktree.id] = str(error)
 
         # Threads pay only while git is being waited for; for walks alone they fight over the interpreter.
-        if len(glances) - len(earlier) > 1:
+        if len(worktrees) - len(earlier) > 1:
             with ThreadPoolExecutor(WORKERS) as pool:
-                list(pool.map(read, glances))
+                list(pool.map(read, worktrees))
         else:
-            for facts in glances:
-                read(facts)
+            for worktree in worktrees:
+                read(worktree)
         return failures
+
+    def _was_read_since(self, worktree: Worktree, moment: float) -> bool:
+        known = self._remembered.get(worktree.id)
+        return known is not None and known.worktree == worktree and moment <= known.read_at <= time.time()
 
     def _reusable(self, worktree: Worktree, rules: tuple[int, ...]) -> _Remembered | None:
         """The last inspection, if only a change to the worktree's own files could have outdated it."""
         known = self._remembered.get(worktree.id)
-        if known is None or (known.rules, known.seen_as[0]) != (rules, worktree):
+        if known is None or (known.rules, known.worktree) != (rules, worktree):
             return None
         # What keeps a nested repo can change elsewhere, by a push or a fetch.
         return None if known.inspection.files.repos or known.inspection.admin.repos else known
@@ -204,10 +215,16 @@ class Observer:
 
     def _rules(self) -> tuple[int, ...]:
         """Changes when what git ignores may have changed."""
-        files = [f"{self._repo.common}/config", f"{self._repo.common}/info/exclude", f"{paths.home()}/.gitconfig"]
-        files.append(f"{paths.xdg('XDG_CONFIG_HOME', '.config')}/git/ignore")
+        with reading(self._repo) as reader:
+            settings = [item for item in reader.config.items() if item[0].startswith(("core.", "filter."))]
+            own = os.path.expanduser(reader.config.get("core.excludesfile", ""))
+        files = [f"{self._repo.common}/info/exclude", own or f"{paths.xdg('XDG_CONFIG_HOME', '.config')}/git/ignore"]
         stamps = (os.stat(file).st_ctime_ns for file in files if os.path.exists(file))
-        return int(time.monotonic() // _TRUSTED_FOR), *stamps
+        return int(time.monotonic() // _TRUSTED_FOR), hash(tuple(settings)), *stamps
+
+
+def _is_readable(worktree: Worktree) -> bool:
+    return not worktree.fault and worktree.checked_out
 
 
 def _unmerged_head(facts: Facts) -> str:

@@ -21,9 +21,11 @@ from crewd.model import Repo
 
 _RESCUED = "rescued"
 _ATTEMPTS = 3
+_LISTED_EVERY = 3600
 _membership = threading.Lock()
 _locks: dict[str, threading.Lock] = collections.defaultdict(threading.Lock)
 _linked_at: dict[str, float] = {}
+_tidy_as_of: dict[str, object] = {}
 _chosen: dict[Repo, str] = {}
 """Pools that no entry has joined yet, and so are not on the disk."""
 
@@ -56,6 +58,7 @@ def leave(repo: Repo, pool: str, id: str) -> None:
             with _locks[pool]:
                 folders.delete(pool)
                 _linked_at.pop(pool, None)
+                _tidy_as_of.pop(pool, None)
             if pointer(_pointer(repo)) == pool:
                 os.unlink(_pointer(repo))
 
@@ -76,10 +79,15 @@ def refresh(repo: Repo) -> None:
     pool = pointer(_pointer(repo))
     if not pool:
         return
+    # Listing every object at each pass would be most of an idle daemon's work, and `git gc` changes the packs.
+    outlook = folders.children(f"{repo.common}/objects/pack"), time.monotonic() // _LISTED_EVERY
+    if _tidy_as_of.get(pool) == outlook:
+        return
     with _locks[pool]:
         objects = f"{pool}/objects"
         old = _files(objects) - _files(f"{repo.common}/objects")
         if all(name.startswith(f"pack/{_RESCUED}-") for name in old):
+            _tidy_as_of[pool] = outlook
             return
         tips = packs.tips(repo.common)  # before the links are made, so that those hold all that these reach
         old -= _link_new_files(repo, pool)

@@ -4,11 +4,12 @@ import threading
 
 from msgspec import Struct
 
-from crewd.collect import decide, observe
+from crewd.collect import decide
 from crewd.collect.decide import Action, Facts, Intent, Standing
 from crewd.collect.guards import Guards
 from crewd.collect.inspection import Inspection
 from crewd.collect.observe import Focus, Observer
+from crewd.collect.survey import git_activity
 from crewd.config.schema import RepoSettings
 from crewd.git import base, registry
 from crewd.git.reader import reading
@@ -80,7 +81,8 @@ class Recheck(Struct, frozen=True):
             raise Refused(_CHANGED)
         # Reading every checkout for each removal would be quadratic. `stacks` mends a branch that one has moved to.
         guards = Guards(self.settings, view.base, [now], [now.branch])
-        observer, glance = Observer(view.repo), observe.glance(now, self.decided.facts.merge, guards.of(now))
+        observer = Observer(view.repo)
+        glance = Facts(now, self.decided.facts.merge, git_activity(now.admin), guards.of(now))
         [facts] = observer.complete([glance], Focus(own_pids=self.decided.intent.own_pids))
         if not facts.inspected:
             raise Refused(*facts.guards or [_CHANGED])

@@ -25,8 +25,16 @@ class Roots:
         """The roots in the settings that no other repo can share."""
         if settings.manage != "roots":
             self._roots += [table.root_of(tool, settings.path) for tool in table.TOOLS]
-        self.folders = list(dict.fromkeys(root.folder for root in self._roots if not root.is_glob))
+
+    @property
+    def folders(self) -> list[str]:
         """Every root that is a folder rather than a glob. It may not exist."""
+        return list(dict.fromkeys(root.folder for root in self._roots if not root.is_glob))
+
+    def present(self) -> list[str]:
+        """Those of `folders` that exist."""
+        plain = (root for root in self._roots if not root.is_glob)
+        return list(dict.fromkeys(root.folder for root in plain if os.path.isdir(root.unresolved)))
 
     def manages(self, path: str) -> bool:
         """`path` is a linked worktree's, with the links in its parents resolved."""

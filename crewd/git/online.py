@@ -43,7 +43,7 @@ class Connection:
                 answered = time.monotonic()
 
         argv = command.argv(self._repo.common, *_SETTINGS, *args)
-        launch = process.Launch(argv, self._env, self._repo.path, linger=True)
+        launch = process.Launch(argv, self._env, self._repo.path, trusted=True)
         failure = process.supervise(launch, self._timeout, output.extend, hear, self._cancel)
         errors = _TRACE_LINE.sub(b"", traced)
         waited = (answered or time.monotonic()) - began >= min(_PATIENCE, self._timeout)

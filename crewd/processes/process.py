@@ -25,7 +25,14 @@ SHELL = ("/bin/sh", "-c")
 _PACKAGE_FOLDERS = [os.path.dirname(os.path.abspath(package.__path__[0])) for package in (crewd, msgspec)]
 # It starts without `site`, which is slow, so it is told where the packages are.
 _SUPERVISOR = "import sys; sys.path += sys.argv[1:]; from crewd.processes.supervisor import main; main()"
-_TICK = 0.05
+# For a trusted program, at a tenth of the supervisor's cost: it ends the process group when its stdin closes.
+_LEASH = """exec 3<&0 </dev/null
+(read -r _ <&3; trap '' TERM; kill -TERM 0; sleep 2; kill -KILL 0) >/dev/null 2>&1 &
+"$@" 3<&-
+status=$?
+kill $! 2>/dev/null
+exit $status"""
+_TICK, _DEADLINES_EVERY = 0.05, 0.5
 
 Sink = Callable[[bytes], object]
 
@@ -73,6 +80,8 @@ class Launch(Struct, frozen=True):
     linkable: Sequence[str] = ()
     """Folders between which it may make hard links, though it sees them as separate mounts."""
     fence: Fence | None = None
+    trusted: bool = False
+    """A program of crewd's own choosing, which only has to be ended on time. The other options do not apply."""
 
 
 def program(name: str) -> str:
@@ -100,15 +109,43 @@ def kill(child: subprocess.Popen[bytes]) -> None:
             os.killpg(child.pid, signal.SIGKILL)
 
 
+class _Deadlines:
+    """One thread for all children, since starting one for each would add a tenth to a short git command."""
+
+    def __init__(self) -> None:
+        self.due: dict[subprocess.Popen[bytes], float] = {}
+        self._lock = threading.Lock()
+        self._is_watching = False
+
+    def add(self, child: subprocess.Popen[bytes], seconds: float) -> None:
+        with self._lock:
+            self.due[child] = time.monotonic() + seconds
+            if not self._is_watching:
+                threading.Thread(target=self._watch, name="deadlines", daemon=True).start()
+                self._is_watching = True
+
+    def _watch(self) -> None:
+        while True:
+            time.sleep(_DEADLINES_EVERY)
+            with self._lock:
+                for child, deadline in self.due.copy().items():
+                    if deadline <= time.monotonic():
+                        kill(child)
+                if not self.due:
+                    self._is_watching = False
+                    return
+
+
+_deadlines = _Deadlines()
+
+
 @contextlib.contextmanager
 def time_limit(child: subprocess.Popen[bytes], seconds: float) -> Iterator[None]:
-    timer = threading.Timer(seconds, kill, [child])
-    timer.daemon = True
-    timer.start()
     try:
+        _deadlines.add(child, seconds)
         yield
     finally:
-        timer.cancel()
+        del _deadlines.due[child]
 
 
 def run(
@@ -122,6 +159,16 @@ def run(
     if child.returncode < 0 and time.monotonic() >= deadline:
         raise CrewdError(f"{os.path.basename(argv[0])} gave no answer in {text.span(timeout)}")
     return subprocess.CompletedProcess(argv, child.returncode, output, errors)
+
+
+def _start_supervised(launch: Launch, held: list[int]) -> subprocess.Popen[bytes]:
+    if launch.trusted:
+        return start([*SHELL, _LEASH, "sh", *launch.argv], launch.env, launch.cwd)
+    child = start([sys.executable, "-I", "-S", "-X", "utf8", "-c", _SUPERVISOR, *_PACKAGE_FOLDERS], {}, keep_fds=held)
+    assert child.stdin
+    child.stdin.write(marshal.dumps(msgspec.to_builtins(launch, enc_hook=dict) | {"held": held}))
+    child.stdin.flush()
+    return child
 
 
 def supervise(
@@ -152,12 +199,8 @@ def supervise(
             return failure
         if launch.fence and launch.fence.listener is not None:
             held.append(launch.fence.listener)
-        argv = [sys.executable, "-I", "-S", "-X", "utf8", "-c", _SUPERVISOR, *_PACKAGE_FOLDERS]
-        child = stack.enter_context(start(argv, {}, keep_fds=held))
+        child = stack.enter_context(_start_supervised(launch, held))
         assert child.stdin and child.stdout and child.stderr
-        order = msgspec.to_builtins(launch, enc_hook=dict) | {"held": held}
-        child.stdin.write(marshal.dumps(order))
-        child.stdin.flush()
         selector = stack.enter_context(selectors.DefaultSelector())
         selector.register(child.stdout, selectors.EVENT_READ, output)
         selector.register(child.stderr, selectors.EVENT_READ, errors or output)

@@ -31,7 +31,7 @@ CACHE_VARIABLES = (
     *("npm_config_cache", "NPM_CONFIG_CACHE", "UV_CACHE_DIR", "PIP_CACHE_DIR", "YARN_CACHE_FOLDER", "COREPACK_HOME"),
     *("GOMODCACHE", "GOCACHE"),
 )
-CACHES = {
+CACHES: dict[str, tuple[str, ...]] = {
     "npm": (
         *(".npm", "{cache}/node-gyp", "{cache}/node", "{cache}/ms-playwright", "{cache}/Cypress", "{cache}/prisma"),
         *("{cache}/puppeteer", "{cache}/electron"),
@@ -49,7 +49,7 @@ CACHES = {
     "cargo": ("{cargo}/registry", "{cargo}/git"),
     "go": ("go/pkg", "{cache}/go-build"),
     "bundle": (".bundle/cache", "{cache}/gem"),
-    "composer": ("{cache}/composer"),
+    "composer": ("{cache}/composer",),
     "corepack": ("{cache}/node",),
     "buf": ("{cache}/buf",),
 }

@@ -1,6 +1,7 @@
 """A place where worktrees are made: a folder, or a glob."""
 
 import fnmatch
+import functools
 import glob
 import os
 import re
@@ -41,8 +42,12 @@ class Root:
             while fixed < len(names) and patterns[fixed] == glob.escape(names[fixed]):
                 fixed += 1
             literal, self._patterns = "/".join(names[:fixed]) or "/", patterns[fixed:]
-        self.folder = paths.real(literal)
-        """The root itself, or the folder in which a glob starts."""
+        self.unresolved = literal
+
+    @functools.cached_property
+    def folder(self) -> str:
+        """The root itself, or the folder in which a glob starts. Most are never asked for, and resolving is slow."""
+        return paths.real(self.unresolved)
 
     def holds(self, path: str) -> bool:
         """A folder holds what is below it. A glob holds what it matches, and what is below that."""

@@ -1,5 +1,6 @@
 """All that the daemon knows about one repo. Only its controller changes it, and only on a copy."""
 
+import math
 from concurrent.futures import Future
 from typing import Any, Literal
 
@@ -50,6 +51,7 @@ class Sweep(Struct, frozen=True):
     """Record, announce and start nothing."""
     trial_base: Base | None = None
     """For a dry run, to take the place of the repo's own."""
+    asked_at: float = math.inf
 
 
 class TrashRequest(Struct, frozen=True):

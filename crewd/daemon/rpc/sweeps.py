@@ -31,7 +31,8 @@ def in_each(chosen: dict[Controller, Ids], work: Callable[[Controller, Ids], Ite
 
 def judge(controller: Controller, ids: Ids, intent: Intent = AUTOMATIC, **how: Any) -> sweeps.Swept:
     """`how` has other fields of a `Sweep`."""
-    return list(controller.ask(lambda turn, asker: sweeps.ask(turn, Sweep(asker, ids, intent=intent, **how))))
+    how |= {"only": ids, "intent": intent, "asked_at": time.time()}
+    return list(controller.ask(lambda turn, asker: sweeps.ask(turn, Sweep(asker, **how))))
 
 
 def _fetch(controller: Controller) -> None:

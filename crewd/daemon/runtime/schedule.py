@@ -1,6 +1,7 @@
 """What is done every so often."""
 
 import datetime
+import random
 from collections.abc import Callable
 
 from apscheduler.executors.debug import DebugExecutor
@@ -17,9 +18,12 @@ class Schedule:
 
     def every(self, seconds: float, name: str, action: Callable[[], object]) -> None:
         """It replaces the action of that name, unless that has the same interval."""
-        job = self._scheduler.get_job(name)
-        if not job or job.trigger.interval != datetime.timedelta(seconds=seconds):
-            self._scheduler.add_job(action, "interval", seconds=float(seconds), id=name, replace_existing=True)
+        job, interval = self._scheduler.get_job(name), datetime.timedelta(seconds=seconds)
+        if not job or job.trigger.interval != interval:
+            # Spread out: passes that begin together fight over the interpreter, and take twice the CPU.
+            first = datetime.datetime.now(datetime.UTC) + interval * random.uniform(0.5, 1)
+            options = {"seconds": float(seconds), "next_run_time": first, "id": name, "replace_existing": True}
+            self._scheduler.add_job(action, "interval", **options)
 
     def restart(self) -> None:
         """After the clock has been set back, the next runs are far in the future."""

@@ -9,13 +9,6 @@ from crewd.messages.errors import CrewdError
 _TOPIC = "cannot fetch"
 
 
-def fetch_if_due(turn: Turn) -> None:
-    state, now = turn.state, turn.world.now
-    used = (max(tree.agent_seen, tree.facts.activity.at if tree.facts else now) for tree in state.trees.values())
-    if state.pace.is_due(now, max(used, default=0), state.settings.gc.interval):
-        turn.wish("fetch")
-
-
 def can_fetch(turn: Turn) -> bool:
     return bool(turn.state.view and turn.state.view.base.remotes and turn.state.settings.gc.fetch)
 

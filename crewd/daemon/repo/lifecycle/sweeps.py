@@ -43,7 +43,7 @@ def start_jobs(turn: Turn) -> None:
             check.add(id)
         elif observe.is_outdated(tree.facts, now, gc.interval):
             reread.add(id)
-    focus = observe.Focus(sweep.only, frozenset(check), frozenset(reread), sweep.intent.own_pids)
+    focus = observe.Focus(sweep.only, frozenset(check), frozenset(reread), sweep.intent.own_pids, sweep.asked_at)
     turn.start("inspect", Inspect(state.view, sweep, focus), _inspection_ended)
 
 

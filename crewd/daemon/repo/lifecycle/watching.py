@@ -1,12 +1,14 @@
 """Starting and ceasing to watch a repo, the timed pass, and keeping spares."""
 
+from msgspec import structs
+
 from crewd.config.load import Config
 from crewd.config.schema import RepoSettings
 from crewd.daemon.jobs.inspect import Inspect
 from crewd.daemon.jobs.sizes import Measure
 from crewd.daemon.jobs.spares import Refill
 from crewd.daemon.jobs.trash import Shrink
-from crewd.daemon.repo.lifecycle import events, fetches, removals
+from crewd.daemon.repo.lifecycle import events, removals
 from crewd.daemon.repo.snapshot import Snapshot
 from crewd.daemon.repo.turn import Turn
 from crewd.git.pace import Pace
@@ -36,10 +38,15 @@ def look_again(turn: Turn) -> None:
 
 
 def tick(turn: Turn) -> None:
-    look_again(turn)
-    turn.state.failed_lately.clear()
-    events.retry_teardowns(turn)
-    fetches.fetch_if_due(turn)
+    state, now = turn.state, turn.world.now
+    used = (max(tree.agent_seen, tree.facts.activity.at if tree.facts else now) for tree in state.trees.values())
+    pass_is_due, fetch_is_due = state.pace.on_tick(now, max(used, default=0), state.settings.gc.interval)
+    if pass_is_due or state.warnings:  # one may say that events are not arriving
+        state.pace, state.failed_lately = structs.replace(state.pace, passed_at=now), set()
+        look_again(turn)
+        events.retry_teardowns(turn)
+    if fetch_is_due:
+        turn.wish("fetch")
 
 
 def woke(turn: Turn) -> None:
