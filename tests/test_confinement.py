@@ -350,3 +350,11 @@ def test_seccomp_covers_what_an_older_landlock_cannot(need, listen, version):
         assert possible(min(version, confine.abi())) == ["own", "rename", "pipes"]
         assert read(file) == "kept\n"
         assert len(possible("unconfined")) == 10
+
+
+def test_only_real_caches_are_made_and_granted(lab, runner):
+    lab.env["PATH"] = f"{script(lab.top / 'tools/composer', '').parent}:{lab.env['PATH']}"
+    secret = write(lab.home / "c/secret")
+    start(lab, runner, trials({"secret": f"cat {secret}", "cache": "touch ~/.cache/composer/x"}))
+    assert passed(ready(lab)) == {"cache"} and (lab.home / ".cache/composer/x").exists()
+    assert [path.name for path in lab.home.glob("?")] == ["c"]

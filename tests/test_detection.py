@@ -135,6 +135,15 @@ def test_spares_begin_with_the_first_worktree_and_outlive_unrelated_commits(lab)
     assert read(ready(lab, "new") / "node_modules/lock") == "2\n"
 
 
+@pytest.mark.parametrize("file", [".tool-versions", ".local/share/mise/installs/node/24/bin/node", ".npmrc"])
+def test_a_spare_does_not_outlive_a_switch_of_toolchain_or_settings(lab, file):
+    project(lab)
+    ready(lab, "first")
+    stocked(lab)
+    write(lab.home / file, "changed\n")
+    assert "the spare has other tools" in lab.ctl("logs", ready(lab)).stdout
+
+
 def test_spares_that_someone_deleted_are_made_again(lab):
     project(lab)
     ready(lab, "first")

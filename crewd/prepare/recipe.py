@@ -1,5 +1,6 @@
 """Everything that a hook's result depends on. A spare fits a worktree only when their recipes are equal."""
 
+import glob
 import hashlib
 import os
 import shutil
@@ -12,6 +13,7 @@ from crewd.git.command import git
 from crewd.git.status import GITLINK, Tracked
 from crewd.prepare.execute import Site, runner_for
 from crewd.prepare.plan import Plan
+from crewd.runners import known_paths, tokens, tool_config
 
 _ALWAYS_INPUTS = (".gitignore", ".gitattributes", ".tool-versions", "mise.toml", ".mise.toml")
 
@@ -55,14 +57,18 @@ def recipe(site: Site, plan: Plan, env: dict[str, str], env_files: list[str], tr
 
 
 def tools(programs: list[str]) -> str:
-    """Changes when one of them is upgraded in place, unless it is a version manager's shim."""
-    found = map(os.stat, filter(None, map(shutil.which, programs)))
-    return repr([(about.st_ino, about.st_mtime_ns) for about in found])
+    """Changes when one of them is upgraded, a version manager switches, or the user's settings for them change."""
+    found = list(filter(None, map(shutil.which, programs)))
+    for folder, name in map(os.path.split, map(known_paths.at_home, known_paths.VERSION_CHOICES)):
+        found += sorted(glob.glob(f"{glob.escape(folder)}/{name}"))
+    stamps = [(about.st_ino, about.st_mtime_ns) for about in map(os.stat, filter(os.path.exists, found))]
+    settings = [tokens.without_tokens(tokens.read(file)) for file in tool_config.of_package_managers(os.environ)]
+    return paths.digest(repr((stamps, settings)))
 
 
 def inputs(site: Site, plan: Plan, tracked: list[Tracked]) -> list[str]:
     """Pathspecs for the files that the hook is known to depend on. With none, that is the whole tree."""
-    listed = [f":(glob){glob}" for glob in site.settings.prepare.warm_inputs]
+    listed = [f":(glob){pattern}" for pattern in site.settings.prepare.warm_inputs]
     submodules = [f":(literal){file.path}" for file in tracked if file.mode == GITLINK]
     if plan.installs:
         names = {name for one in plan.installs for name in (one.manager.manifest, one.lockfile, *one.manager.inputs)}

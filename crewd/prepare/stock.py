@@ -22,7 +22,7 @@ from crewd.wire import replies
 _BURST, _REBUILD_EVERY = 3, 120
 _RETRY_AFTER = 3600
 _OLDEST = 86400
-"""Toolchains and unpinned dependencies change without anything here showing it."""
+"""Unpinned dependencies, and a written hook's toolchains, change without anything here showing it."""
 _LATELY = 4 * 86400
 """A repo's last worktree must be this recent for it to get spares unasked. It spans a long weekend."""
 _MOST_UNASKED, _ROOM_UNASKED = 4, 200_000_000

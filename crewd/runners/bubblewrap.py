@@ -81,7 +81,7 @@ def _mounts(request: Request, granted: grants.Grants) -> list[tuple[str, ...]]:
     mounts += [("--bind-try", path, path) for path in filter(mountable, granted.write)]
     mounts += _git_mounts(request)
     settings = [file for file in tool_config.of_git(request) if os.path.dirname(file) != request.common]
-    for number, file in enumerate(tool_config.withheld(request, settings + tool_config.in_place(request))):
+    for number, file in enumerate(tool_config.withheld(request, settings + tool_config.in_place(request.env))):
         if mountable(file):
             mounts.append(("--ro-bind", tool_config.copy(request, file, f"in-place-{number}"), file))
     # A read-only mount does not stop a connection, so no grant may show crewd's socket.
@@ -101,7 +101,8 @@ def _linkable(request: Request, mounts: list[tuple[str, ...]]) -> list[str]:
 
 
 def launch(request: Request) -> Launch:
-    env, mounts = grants.variables(request), _mounts(request, grants.grants(request))
+    granted = grants.grants(request)
+    env, mounts = grants.variables(request, granted), _mounts(request, granted)
     fence = None
     if request.fenced:
         fence, hosts_file = network.in_a_namespace(request)

@@ -113,7 +113,7 @@ def _explain(request: Request, granted: grants.Grants, path: str, line: str) -> 
     real, writing = os.path.realpath(path), bool(_WRITING.search(line))
     if f"{real}/".startswith(grants.prefixes([*granted.write, "/proc", "/dev"])):
         return None
-    if real in tool_config.withheld(request, tool_config.of_git(request) + tool_config.in_place(request)):
+    if real in tool_config.withheld(request, tool_config.of_git(request) + tool_config.in_place(request.env)):
         return f"{path} holds a token, so the sandbox hides it; to allow it: `{_grant(request, '--read', path)}`"
     if paths.within(real, request.common) or paths.within(real, request.admin):
         return f"the sandbox keeps the git directory read-only; {_HOST_HOOK}" if _DENIED.search(line) else None

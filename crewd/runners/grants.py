@@ -62,7 +62,9 @@ def _make(folder: str) -> None:
 def _caches(request: Request, pnpm_store: str) -> list[str]:
     caches = [request.env[name] for name in known_paths.CACHE_VARIABLES if os.path.isabs(request.env.get(name, ""))]
     for program, used in known_paths.CACHES.items():
-        wanted = [*map(at_home, used), *[pnpm_store] * (program in ("npm", "pnpm"))]
+        wanted = list(map(at_home, used))
+        if program in ("npm", "pnpm"):
+            wanted.append(pnpm_store)
         caches += wanted if shutil.which(program, path=request.env.get("PATH")) else filter(os.path.isdir, wanted)
     if pnpm_store in caches:
         caches += pnpm.locks()
@@ -85,7 +87,7 @@ def _toolchains(request: Request) -> list[str]:
 
 def grants(request: Request) -> Grants:
     """Everything but the git directories, which each runner protects in its own way."""
-    settings, in_place = request.settings, tool_config.in_place(request)
+    settings, in_place = request.settings, tool_config.in_place(request.env)
     home, checkout = os.path.realpath(paths.home()), os.path.realpath(settings.path)
     secrets = [*secret_places(), *map(os.path.realpath, tool_config.withheld(request, in_place))]
     if not paths.within(home, checkout):  # a repo of dotfiles holds the toolchains too
@@ -99,12 +101,13 @@ def grants(request: Request) -> Grants:
     )
 
 
-def variables(request: Request) -> dict[str, str]:
+def variables(request: Request, granted: Grants) -> dict[str, str]:
     """The hook's environment. Call this before the hook starts, since it writes in the scratch folder."""
     store = pnpm.store(request)
+    may_write_store = f"{os.path.realpath(store)}/".startswith(prefixes(granted.write))
     return {
         **request.env,
-        **tool_config.stage(request, pnpm.settings_for(store) if store in _caches(request, store) else {}),
+        **tool_config.stage(request, pnpm.settings_for(store) if may_write_store else {}),
         "TMPDIR": paths.make_private(f"{request.scratch}/tmp"),
         "PNPM_HOME": pnpm.private_home(request),
         "PRE_COMMIT_HOME": f"{request.scratch}/pre-commit",  # the real one holds the code of the clone's git hooks

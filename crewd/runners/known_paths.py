@@ -17,6 +17,13 @@ TOOLCHAINS = (
     *("{pnpm}", "{data}/uv/python", "{data}/uv/tools", ".gem", "{data}/gem"),
     *(".tool-versions", ".python-version", ".nvmrc", ".gitignore", ".gitignore_global", ".gitattributes"),
 )
+VERSION_CHOICES = (
+    *(".tool-versions", ".mise.toml", "{config}/mise/config.toml", "{data}/mise/installs/*", ".asdf/installs/*"),
+    *(".pyenv/version", ".python-version", "{config}/uv/.python-version", "{data}/uv/python/[a-z]*"),
+    *(".rbenv/version", ".ruby-version", ".nodenv/version", ".node-version", ".volta/tools/user/platform.json"),
+    "{cache}/node/corepack/lastKnownGood.json",
+)
+"""Globs for what changes when a version manager makes its shims start another version."""
 TOOLCHAIN_VARIABLES = (
     *("NVM_DIR", "VOLTA_HOME", "FNM_DIR", "PNPM_HOME", "PYENV_ROOT", "RBENV_ROOT", "RUSTUP_HOME", "CARGO_HOME"),
     *("MISE_DATA_DIR", "ASDF_DIR", "ASDF_DATA_DIR", "JAVA_HOME", "GOROOT", "UV_PYTHON_INSTALL_DIR"),

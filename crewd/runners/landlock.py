@@ -28,7 +28,7 @@ def launch(request: Request) -> Launch:
         [request.common, request.admin], tool_config.withheld(request, tool_config.of_git(request)), []
     )
     read = [*granted.read, *git_files, "/proc", *grants.files_above(request)]
-    env = grants.variables(request) | git_view.through_wrapper(request)
+    env = grants.variables(request, granted) | git_view.through_wrapper(request)
     env |= {"XDG_STATE_HOME": f"{request.scratch}/state"}
     abi = confine.abi()
     confinement = Confinement(

@@ -66,7 +66,7 @@ def _fence(request: Request) -> Fence:
     def lines(files: list[str]) -> list[str]:
         return [line[:4000] for file in files for line in tokens.read(file).splitlines()]
 
-    settings = lines(tool_config.of_package_managers(request))
+    settings = lines(tool_config.of_package_managers(request.env))
     public = [Host(name, port) for name in known_hosts.REGISTRIES + known_hosts.DOWNLOADS for port in _WEB_PORTS]
     allowed = [*public, *_users_registries(request, settings), *map(hosts.parse, request.settings.sandbox.hosts)]
     proxies = _users_proxies(request, settings + lines(tool_config.of_users_git()))

@@ -56,13 +56,12 @@ def _xcode(request: Request) -> list[str]:
     return [os.path.realpath(folder).removesuffix("/Contents/Developer") for folder in selected]
 
 
-def _files(request: Request) -> str:
-    granted = grants.grants(request)
+def _files(request: Request, granted: grants.Grants) -> str:
     caches = [place for used in known_paths.CACHES.values() for place in used if place.startswith("{cache}/")]
     mac_caches = [place.replace("{cache}", "Library/Caches") for place in (*caches, "{cache}/Yarn")]
     read = [*_SYSTEM, *_xcode(request), *map(known_paths.at_home, _TOOLCHAINS), *granted.read]
     read += [request.common, request.admin, *grants.files_above(request)]
-    withheld = tool_config.withheld(request, tool_config.of_git(request) + tool_config.in_place(request))
+    withheld = tool_config.withheld(request, tool_config.of_git(request) + tool_config.in_place(request.env))
     return (
         '(allow file-read-metadata (subpath "/"))\n'
         + _rule(f"allow {READ}", map(str, Path(request.tree).parents), "literal")
@@ -94,7 +93,8 @@ def _network(request: Request, fence: Fence | None) -> str:
 
 def prepare(request: Request, first_rules: str) -> tuple[str, dict[str, str], Fence | None]:
     """Returns the profile's file, the hook's environment and its fence."""
-    env = grants.variables(request) | git_view.through_wrapper(request)
+    granted = grants.grants(request)
+    env = grants.variables(request, granted) | git_view.through_wrapper(request)
     env["XDG_STATE_HOME"] = f"{request.scratch}/state"
     fence = network.on_the_loopback(request) if request.fenced else None
     if fence:
@@ -102,6 +102,6 @@ def prepare(request: Request, first_rules: str) -> tuple[str, dict[str, str], Fe
     # Through that sysctl a process reads the environment of the user's other processes.
     rules = first_rules + '(deny sysctl-read (sysctl-name-prefix "kern.procargs"))\n'
     rules += "".join(f"{_service(name)}\n" for name in _SERVICES)
-    rules += _files(request) + _network(request, fence)
+    rules += _files(request, granted) + _network(request, fence)
     Path(file := f"{request.private}/crewd.sb").write_bytes(os.fsencode(rules))
     return file, env, fence

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 
 from crewd.files import folders, paths
@@ -40,12 +41,12 @@ def _original(name: str) -> str:
     return os.environ.get(_REDIRECTED[name]) or f"{paths.home()}/{name}"
 
 
-def in_place(request: Request) -> list[str]:
+def in_place(env: Mapping[str, str]) -> list[str]:
     """Settings that tools read from where they are."""
     files = [*map(known_paths.at_home, _IN_PLACE)]
-    if node := shutil.which("node", path=request.env.get("PATH")):
+    if node := shutil.which("node", path=env.get("PATH")):
         files.append(os.path.normpath(f"{os.path.realpath(node)}/../../etc/npmrc"))  # `npm config set --global`
-    if git := shutil.which("git", path=request.env.get("PATH")):
+    if git := shutil.which("git", path=env.get("PATH")):
         # A git from conda or Homebrew has its own system files, and gives up on one that it may not read.
         files += (
             os.path.normpath(f"{os.path.realpath(git)}/../../etc/{name}") for name in ("gitconfig", "gitattributes")
@@ -53,12 +54,12 @@ def in_place(request: Request) -> list[str]:
     return list(filter(os.path.isfile, files))
 
 
-def of_package_managers(request: Request) -> list[str]:
+def of_package_managers(env: Mapping[str, str]) -> list[str]:
     """The user's own files that may name a registry."""
     names = [name for name in _IN_CONFIG_HOME if not name.startswith("git/")]
     redirected = [_original(name) for name in _REDIRECTED if name != ".gitconfig"]
     composer = map(known_paths.at_home, ("{config}/composer/config.json", ".composer/config.json"))
-    return [*redirected, *map(known_paths.settings_file, names), *in_place(request), *composer, *_SYSTEM_WIDE]
+    return [*redirected, *map(known_paths.settings_file, names), *in_place(env), *composer, *_SYSTEM_WIDE]
 
 
 def of_users_git() -> list[str]:
