@@ -396,20 +396,21 @@ def test_a_failed_teardown_is_tried_again_less_and_less_often_until_it_works():
     assert not machine.state.memory.failed_teardowns
 
 
-def test_a_quiet_repo_is_fetched_hourly_and_a_busy_one_at_every_pass():
-    def fetches_in_two_hours(*, busy):
-        times = set()
+def test_a_quiet_repo_is_looked_at_and_fetched_less_often_than_a_busy_one():
+    def passes_and_fetches_in_two_hours(*, busy):
+        paces = []
         for _ in range(24):
             if busy:
                 machine.send(preparations.agent_acted, id)
             machine.wait(300)
             machine.settle()
-            times.add(machine.state.pace.fetched_at)
-        return len(times)
+            paces.append(machine.state.pace)
+        return len({pace.passed_at for pace in paces}), len({pace.fetched_at for pace in paces})
 
     machine = Machine()
     id = machine.create()
     machine.settle()
     machine.wait(DAY)
     machine.settle()
-    assert (fetches_in_two_hours(busy=False), fetches_in_two_hours(busy=True)) == (3, 24)
+    assert passes_and_fetches_in_two_hours(busy=False) == (9, 3)
+    assert passes_and_fetches_in_two_hours(busy=True) == (24, 24)

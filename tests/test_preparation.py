@@ -245,3 +245,9 @@ def test_switches_in_the_daemons_environment(lab):
     lab.launch()
     assert lab.prepared(tree := lab.create("off")) == "skipped"
     assert not (tree / "scratch").exists()
+
+
+def test_a_dry_run_names_what_is_left_out(lab):
+    (lab.repo / ".env").symlink_to("nowhere")
+    lab.start()
+    assert "skip  .env (it is a link that leads nowhere)" in lab.ctl("prepare", "--dry-run", lab.create()).stdout

@@ -2,6 +2,7 @@
 
 import collections
 import heapq
+import itertools
 import os
 import threading
 import time
@@ -18,7 +19,7 @@ from crewd.processes import process
 _TRUSTED_FOR = 6 * 3600
 """Seconds. A package cache that is pruned changes what is shared, and leaves no trace in the worktree."""
 _MOST_FOLDERS, _MOST_FILES = 200, 20
-_BATCHES = 10
+_BATCHES, _SMALLEST_BATCH = 10, 4
 _LARGE = 2000
 """Blocks of 512 bytes."""
 
@@ -44,20 +45,23 @@ class Sizes:
         self, changes: dict[Worktree, float | None], workers: int, cancel: threading.Event
     ) -> Iterator[tuple[dict[str, int], float]]:
         """Bytes by id, and when the batch began. `changes` has when each last changed, or None to measure anyway."""
+        began_at, current = time.time(), {}
+        for worktree, changed_at in changes.items():
+            known = self._known.get(worktree.id)
+            if known and changed_at is not None and changed_at < known.measured_at and _still_holds(known):
+                current[worktree.id] = known.bytes
+        yield current, began_at
 
-        def size_of(worktree: Worktree) -> tuple[str, int]:
-            earlier, changed_at = self._known.get(worktree.id), changes[worktree]
-            if not (earlier and changed_at is not None and changed_at < earlier.measured_at and _still_holds(earlier)):
-                self._known[worktree.id] = measure(worktree.path, worktree.admin)
-            return worktree.id, self._known[worktree.id].bytes
+        def unless_cancelled(worktree: Worktree) -> Size | None:
+            return None if cancel.is_set() else measure(worktree.path, worktree.admin)
 
-        worktrees, batch = list(changes), max(2 * workers, len(changes) // _BATCHES)
+        rest = [worktree for worktree in changes if worktree.id not in current]
         with ThreadPoolExecutor(workers) as pool:
-            for start in range(0, len(worktrees), batch):
-                if cancel.is_set():
-                    return
-                began_at = time.time()
-                yield dict(pool.map(size_of, worktrees[start : start + batch])), began_at
+            results = zip(rest, pool.map(unless_cancelled, rest), strict=True)
+            while batch := list(itertools.islice(results, max(_SMALLEST_BATCH, len(rest) // _BATCHES))):
+                if sizes := {worktree.id: size for worktree, size in batch if size}:
+                    self._known |= sizes
+                    yield {id: size.bytes for id, size in sizes.items()}, min(s.measured_at for s in sizes.values())
 
 
 def measure(*tops: str) -> Size:

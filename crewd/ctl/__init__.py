@@ -1,1 +1,3 @@
 """crewctl, the client."""
+
+HOOKED_AGENTS = ("claude", "codex", "gemini", "copilot", "opencode")

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from crewd import __version__
 from crewd.config.runner_names import RUNNER_NAMES
+from crewd.ctl import HOOKED_AGENTS
 from crewd.messages import text
 from crewd.messages.errors import UsageError
 
@@ -19,7 +20,6 @@ examples:
   crewctl clean                      clear all the finished and idle ones
   crewctl restore PATH               undo a collection
 """
-_HOOKED_AGENTS = ("claude", "codex", "gemini", "copilot", "opencode")
 _LIST_OPTIONS = {
     "root": ("DIR", "another folder or glob for worktrees; a relative one starts at the repo"),
     "host": ("HOST", "let the hook reach this host, *.domain or host:port"),
@@ -184,14 +184,14 @@ def _configuring(commands: _Commands) -> None:
 def _installing(commands: _Commands) -> None:
     for name, summary in ("install", "set up the service, or an agent's hooks"), ("uninstall", "reverse install"):
         command = commands.add(name, summary, "claude", handler="commands.install:install")
-        command.add_argument("what", nargs="?", choices=("service", "pi", *_HOOKED_AGENTS), default="service")
+        command.add_argument("what", nargs="?", choices=("service", "pi", *HOOKED_AGENTS), default="service")
 
     command = commands.add("doctor", "check the set-up, and say how to mend it")
     _flag(command, "--self-test", about="run the main job on a scratch repo")
 
     summary = "handle an agent's hook event from stdin"
     command = commands.add("hook", summary, "claude < event.json", json=False)
-    command.add_argument("agent", choices=_HOOKED_AGENTS)
+    command.add_argument("agent", choices=HOOKED_AGENTS)
     command.add_argument("--timeout", type=_duration, metavar="D", help="the longest wait (default: 570s)")
 
     commands.add("emit", "handle another agent's tool event from stdin", "< event.json")

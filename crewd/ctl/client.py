@@ -90,10 +90,10 @@ def call(method: str, patience: float | None = None, /, **params: object) -> Any
             raise NoDaemonError("crewd is not running", hint) from None
         connection.settimeout(patience)
         chunks = [b""]
-        try:
+        try:  # noqa: SIM105  # `contextlib` is slow to import
             connection.sendall(wire.encode(id=1, method=method, params=params))
         except (BrokenPipeError, ConnectionResetError):
-            chunks = [b""]  # a refusal may be waiting to be read
+            pass  # a refusal may be waiting to be read
         while not chunks[-1].endswith(b"\n"):
             chunks.append(connection.recv(1 << 18))
             if not chunks[-1]:

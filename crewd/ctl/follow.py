@@ -7,12 +7,10 @@ _LONGEST_LINE = 100_000
 
 
 class Follower:
-    def __init__(self, path: str, *, from_end: bool = False) -> None:
+    def __init__(self, path: str) -> None:
         self._path = path
         self._file: BinaryIO | None = None
         self._partial = b""
-        if from_end:
-            self.read()
 
     def read(self, *, whole_lines: bool = True) -> bytes:
         """What has been written since the last call."""

@@ -6,6 +6,7 @@ import os
 import sys
 from types import SimpleNamespace
 
+from crewd.ctl import HOOKED_AGENTS
 from crewd.files import paths
 from crewd.messages.errors import CrewdError, UsageError
 
@@ -33,7 +34,7 @@ def main() -> int:
 
 
 def _run(words: list[str]) -> int:
-    if len(words) == 2 and words[0] == "hook" and words[1] in ("claude", "codex", "gemini", "copilot", "opencode"):
+    if len(words) == 2 and words[0] == "hook" and words[1] in HOOKED_AGENTS:
         from crewd.ctl import agent_events
 
         return agent_events.hook(words[1])

@@ -1,6 +1,5 @@
 """Which repos there are: from the settings, added, discovered, or known only for their trash."""
 
-import contextlib
 import threading
 import time
 from collections.abc import Callable
@@ -14,7 +13,6 @@ from crewd.daemon.repo.state import State
 from crewd.daemon.runtime.queue import WorkQueue
 from crewd.daemon.runtime.schedule import Schedule
 from crewd.discovery.in_force import InForce
-from crewd.messages.errors import CrewdError
 from crewd.prepare.ports import Ports
 from crewd.store import log
 
@@ -31,7 +29,7 @@ class Registry:
         self.controllers: dict[str, Controller] = {}
         """Replaced whole, so that readers need no lock."""
         self._lock = threading.Lock()
-        self._later = WorkQueue[Callable[[], None]]("settings", 1, self._quietly)
+        self._later = WorkQueue[Callable[[], None]]("settings", 1, log.result_or_error)  # `status` shows an error
 
     def start(self, started: float) -> None:
         config, entries = self.in_force.config, trash.by_repo()
@@ -42,7 +40,7 @@ class Registry:
             controller.send(watching.tick)
             self._schedule_ticks(controller)
         self.discover_soon()
-        self._watch_settings()
+        self.reload_soon()  # which sets the watch
 
     def _schedule_ticks(self, controller: Controller) -> None:
         interval = controller.snapshot.settings.gc.interval
@@ -60,13 +58,6 @@ class Registry:
     def discover_soon(self) -> None:
         self._later.add(self.discover)
 
-    def _quietly(self, work: Callable[[], None]) -> None:
-        with contextlib.suppress(CrewdError):  # `status` shows it
-            work()
-
-    def _watch_settings(self) -> None:
-        self.shared.watchers.watch("settings", load.files(), self.reload_soon, edits=True)
-
     def discover(self, *hints: str) -> None:
         with self._lock:
             has_news, found = self.in_force.discover(*hints), self.in_force.discovered
@@ -78,7 +69,7 @@ class Registry:
 
     def reload(self) -> None:
         with self._lock:
-            self._watch_settings()
+            self.shared.watchers.watch("settings", load.files(), self.reload_soon, edits=True)
             if not self.in_force.reload():
                 return
             config = self.in_force.config

@@ -240,7 +240,8 @@ class _Branch(Struct):
             for age, old, new in self._touches(name, graph.touching(name, self.fork)):
                 if (target := graph.renamed(name, age)) and target in graph.changes[age]:
                     new = graph.changes[age][target][1]
-                    names += [target] * (target not in names)
+                    if target not in names:
+                        names.append(target)
                 if old is not None or name == path or self.net[path][0] is None:  # else it is a rename's other half
                     touches.append(Touch(age, old, new))
         self.watched.update(names)

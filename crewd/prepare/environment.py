@@ -25,14 +25,10 @@ _REGISTRIES = (
 ALLOWED = _GENERAL + known_paths.TOOLCHAIN_VARIABLES + known_paths.CERTIFICATE_VARIABLES + known_paths.CACHE_VARIABLES
 
 
-def without_logins(env: dict[str, str]) -> dict[str, str]:
-    return {name: text.without_logins(value) for name, value in env.items()}
-
-
 def ambient(extra: tuple[str, ...]) -> dict[str, str]:
     """The allowed part of this process's environment. A registry's address passes, but not a login in it."""
     allowed = re.compile("|".join(map(fnmatch.translate, ALLOWED + extra)))
-    registries = without_logins({name: os.environ[name] for name in _REGISTRIES if name in os.environ})
+    registries = {name: text.without_logins(os.environ[name]) for name in _REGISTRIES if name in os.environ}
     return registries | {name: value for name, value in os.environ.items() if allowed.match(name)}
 
 

@@ -56,8 +56,8 @@ def _copy_repository(template: str, module: str) -> None:
         git(draft, "init", "-q", "--bare", f"--object-format={hashes}")
         git(draft, "config", "core.bare", "false")
         for part in "objects", "lfs/objects":
-            if os.path.isdir(f"{template}/{part}"):
-                shutil.copytree(f"{template}/{part}", f"{draft}/{part}", copy_function=_share, dirs_exist_ok=True)
+            # Objects never change, so a hard link is as good as a copy, and outlasts the original's `git gc`.
+            folders.link_tree(f"{template}/{part}", f"{draft}/{part}")
         if os.path.exists(f"{template}/shallow"):
             shutil.copy(f"{template}/shallow", draft)
         for row in fields(git(template, "config", "-z", "--local", "--get-regexp", r"^remote\.", ok=(0, 1))):
@@ -68,14 +68,6 @@ def _copy_repository(template: str, module: str) -> None:
         os.rename(draft, module)
     finally:
         folders.delete(draft)
-
-
-def _share(source: str, target: str) -> None:
-    """Objects never change, so a hard link is as good as a copy, and outlasts the original's `git gc`."""
-    try:
-        os.link(source, target)
-    except OSError:
-        shutil.copy2(source, target)
 
 
 def _fill(place: str, module: str, commit: str, *, online: bool) -> None:

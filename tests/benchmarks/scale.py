@@ -48,10 +48,18 @@ def idle(lab, _):
     until_idle(lab)
     yield "50 repos with no worktree", footprint(lab), "", ""
     lab.stop()
-    lab.configure(repos=_many(lab, "busy", 50, 10))
+    repos = _many(lab, "busy", 50, 10)
+    lab.configure(repos=repos)
+    yield "50 repos and 500 worktrees made just now, for five minutes", _load(lab, 300), "", ""
+    lab.stop()
+    for tree in (tree for repo in repos for tree in repo.glob(".claude/worktrees/*")):
+        lab.backdate(tree, 86400)
+    yield "The same, last used a day ago, for an hour", _load(lab, 3600), "", ""
+
+
+def _load(lab, seconds):
     cold(lab)
     time.sleep(310)  # past the first timed pass, which reads every new worktree's files again
     before = cpu_seconds(lab)
-    time.sleep(300)
-    load = (cpu_seconds(lab) - before) / 300
-    yield "50 repos and 500 worktrees, idle for one timed pass", f"{load:.2%} of a core, {footprint(lab)}", "", ""
+    time.sleep(seconds)
+    return f"{(cpu_seconds(lab) - before) / seconds:.2%} of a core, {footprint(lab)}"

@@ -29,11 +29,8 @@ def _issue(file: str) -> dict[str, Any]:
         raise UsageError(f"{source} is larger than the limit of {text.size(documents.MAX_BYTES)}")
     issue = documents.parse_json(content, source)
     for wrapper in "data", "issue":  # Linear's API and webhooks wrap it
-        issue = (
-            issue[wrapper]
-            if isinstance(issue, dict) and isinstance(issue.get(wrapper), dict) and "id" not in issue
-            else issue
-        )
+        if isinstance(issue, dict) and isinstance(issue.get(wrapper), dict) and "id" not in issue:
+            issue = issue[wrapper]
     if not isinstance(issue, dict):
         raise UsageError(f"{source} must be one JSON object")
     if issue.get("worktreePreparation") not in (None, "skip"):

@@ -36,8 +36,7 @@ def ping() -> Ping | None:
     """None when no daemon runs. Raises CrewdError when one runs and does not answer."""
     # The client's remark on another version would only tell the user to do what they are doing.
     with contextlib.suppress(NoDaemonError), contextlib.redirect_stderr(io.StringIO()):
-        answer: Ping = client.call("ping", _PATIENCE)
-        return answer
+        return client.call("ping", _PATIENCE)
     return None
 
 

@@ -123,7 +123,7 @@ def disk(status: Status) -> str:
     parts = [f"Worktrees: {text.size(sum(repo['size'] for repo in status['repos']))}"]
     if any(tree["size"] is None for tree in status["worktrees"]):
         parts[0] += " so far"
-    if spares := sum(repo["spares"]["size"] or 0 for repo in status["repos"] if repo["spares"]):
+    if spares := sum(repo["spares"]["size"] for repo in status["repos"] if repo["spares"]):
         parts.append(f"Spares: {text.size(spares)}")
     trash = status["trash"]
     parts.append(f"Trash: {trash['entries']} ({text.size(trash['size'])})" if trash["entries"] else "Trash: empty")

@@ -20,12 +20,15 @@ class Schedule:
         """It replaces the action of that name, unless that has the same interval."""
         job, interval = self._scheduler.get_job(name), datetime.timedelta(seconds=seconds)
         if not job or job.trigger.interval != interval:
-            # Spread out: passes that begin together fight over the interpreter, and take twice the CPU.
-            first = datetime.datetime.now(datetime.UTC) + interval * random.uniform(0.5, 1)
-            options = {"seconds": float(seconds), "next_run_time": first, "id": name, "replace_existing": True}
-            self._scheduler.add_job(action, "interval", **options)
+            options = {"seconds": float(seconds), "next_run_time": _first_run(interval), "id": name}
+            self._scheduler.add_job(action, "interval", replace_existing=True, **options)
 
     def restart(self) -> None:
         """After the clock has been set back, the next runs are far in the future."""
         for job in self._scheduler.get_jobs():
-            job.reschedule("interval", seconds=job.trigger.interval_length)
+            job.modify(next_run_time=_first_run(job.trigger.interval))
+
+
+def _first_run(interval: datetime.timedelta) -> datetime.datetime:
+    """Spread out: passes that begin together fight over the interpreter, and take twice the CPU."""
+    return datetime.datetime.now(datetime.UTC) + interval * random.uniform(0.5, 1)
