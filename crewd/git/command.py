@@ -10,7 +10,7 @@ from crewd.messages import text
 from crewd.messages.errors import GitError
 from crewd.processes import process
 
-_OLDEST_VERSION = (2, 34)
+OLDEST_VERSION = (2, 34)
 _SETTINGS = (
     "core.fsmonitor=",
     "core.hooksPath=/dev/null",
@@ -110,7 +110,7 @@ def fields(output: str, end: str = "\0") -> list[str]:
 def checked_version() -> str:
     """Raises if git is too old."""
     found = git("/", "version").split()[2].split(".")[:2]
-    if tuple(map(int, found)) < _OLDEST_VERSION:
-        oldest = ".".join(map(str, _OLDEST_VERSION))
+    if tuple(map(int, found)) < OLDEST_VERSION:
+        oldest = ".".join(map(str, OLDEST_VERSION))
         raise GitError(f"git {'.'.join(found)} is too old", f"install git {oldest} or later")
     return ".".join(found)
