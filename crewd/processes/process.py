@@ -125,8 +125,8 @@ class _Deadlines:
                 self._is_watching = True
 
     def _watch(self) -> None:
-        while True:
-            time.sleep(_DEADLINES_EVERY)
+        never = threading.Event()  # unlike `time.sleep`, waiting on it also works under libfaketime
+        while not never.wait(_DEADLINES_EVERY):
             with self._lock:
                 for child, deadline in self.due.copy().items():
                     if deadline <= time.monotonic():
