@@ -14,7 +14,6 @@ from crewd.git import fetch, registry
 from crewd.git.view import read_view
 from crewd.model import Merge, Repo
 from crewd.store import pins, records
-from crewd.store.records import Record
 
 _PEEK_SECONDS = 10
 
@@ -41,9 +40,8 @@ def of_repo(repo: Repo, settings: RepoSettings, config: Config, *, peek: bool = 
     for facts in Observer(repo).look(view, guards_for(view, settings), known):
         id, now = facts.worktree.id, time.time()
         # Without the record's phase: a preparation only puts the action off.
-        blank, agent_seen = Record(facts.worktree.path, None, "adopted"), known[id].agent_seen if id in known else 0
-        guards = of_the_repo + standings.of_worktree(blank, pinned=id in holds)
-        standing = Standing(tuple(guards), agent_seen=agent_seen)
+        guards = of_the_repo + standings.of_pin(facts.worktree.path, pinned=id in holds)
+        standing = Standing(tuple(guards), agent_seen=known[id].agent_seen if id in known else 0)
         decision = decide(facts, standing, gc, now)
         may_have_merged = would_fetch and not peek and facts.merge.state == "unmerged" and facts.unpushed == 0
         if_merged = decide(structs.replace(facts, merge=Merge("merged")), standing, gc, now)

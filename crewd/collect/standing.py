@@ -18,11 +18,13 @@ def of_repo(config: Config, *, paused: bool, watched: bool = True) -> list[Reaso
     return guards
 
 
+def of_pin(path: str, *, pinned: bool) -> list[Reason]:
+    return [Reason("pinned", f"pinned; `crewctl unpin {text.shell_word(path)}` lets it go")] if pinned else []
+
+
 def of_worktree(record: Record, *, pinned: bool, event: str | None = None) -> list[Reason]:
     """`event` is one whose conditional hooks have yet to finish."""
-    guards = []
-    if pinned:
-        guards.append(Reason("pinned", f"pinned; `crewctl unpin {text.shell_word(record.path)}` lets it go"))
+    guards = of_pin(record.path, pinned=pinned)
     if record.phase in TO_PREPARE:
         guards.append(Reason("preparing", "it is being prepared"))
     if event:
