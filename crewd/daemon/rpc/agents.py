@@ -67,7 +67,9 @@ class Agents:
 
     def _restore(self, folder: str) -> list[str]:
         """Bring back, unpinned, the collected worktree that a session resumes in. Returns what to tell it."""
-        for controller, entry in () if os.path.lexists(folder) else reversed(self._targets.entries()):
+        if os.path.lexists(folder):
+            return []
+        for controller, entry in reversed(self._targets.entries()):
             if controller.snapshot.active and paths.within(folder, entry.path) and not os.path.lexists(entry.path):
                 try:
                     return advice.on_restore(controller.ask_of_entry(entry.id, "resume").missing)

@@ -8,10 +8,9 @@ from crewd.messages.errors import CrewdError
 
 def start_jobs(turn: Turn) -> None:
     state = turn.state
-    while state.memory.outbox and "deliver" not in state.running and state.view and state.watched:
+    may_deliver = state.view and state.watched and not turn.world.paused
+    while may_deliver and state.memory.outbox and "deliver" not in state.running:
         event = state.memory.outbox[0]
-        if turn.world.paused:
-            return
         if event.name == "worktree_removing" and event.worktree_id in turn.world.pinned:
             _finish(turn, ran=False)
         else:
