@@ -1,4 +1,4 @@
-"""The daemon's transitions, with no threads and no disk: messages arrive, and jobs run and end, in random"""
+"""The daemon's transitions, with no threads and no disk: messages arrive, and jobs run and end, in random orders."""
 
 import collections
 import copy

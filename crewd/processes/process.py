@@ -25,7 +25,7 @@ SHELL = ("/bin/sh", "-c")
 _PACKAGE_FOLDERS = [os.path.dirname(os.path.abspath(package.__path__[0])) for package in (crewd, msgspec)]
 # It starts without `site`, which is slow, so it is told where the packages are.
 _SUPERVISOR = "import sys; sys.path += sys.argv[1:]; from crewd.processes.supervisor import main; main()"
-# For a trusted program, at a tenth of the supervisor's cost: it ends the process group when its stdin closes.
+# For a trusted program, and cheaper than the supervisor: it ends the process group when its stdin closes.
 _LEASH = """exec 3<&0 </dev/null
 (read -r _ <&3; trap '' TERM; kill -TERM 0; sleep 2; kill -KILL 0) >/dev/null 2>&1 &
 "$@" 3<&-
@@ -110,7 +110,7 @@ def kill(child: subprocess.Popen[bytes]) -> None:
 
 
 class _Deadlines:
-    """One thread for all children, since starting one for each would add a tenth to a short git command."""
+    """One thread for all children, since starting one for each would slow every short git command."""
 
     def __init__(self) -> None:
         self.due: dict[subprocess.Popen[bytes], float] = {}

@@ -30,5 +30,5 @@ class Schedule:
 
 
 def _first_run(interval: datetime.timedelta) -> datetime.datetime:
-    """Spread out: passes that begin together fight over the interpreter, and take twice the CPU."""
+    """Spread out: passes that begin together fight over the interpreter, which costs CPU."""
     return datetime.datetime.now(datetime.UTC) + interval * random.uniform(0.5, 1)
