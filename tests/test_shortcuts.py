@@ -71,3 +71,15 @@ def test_a_child_that_has_yet_to_start_its_program_is_no_occupant(lab, monkeypat
         os.close(end)
         os.close(ended)
         os.waitpid(child, 0)
+
+
+def test_a_file_that_the_users_own_rules_stop_ignoring_counts_as_work(lab):
+    rules = write(lab.home / "ignore", "notes.txt\n")
+    lab.git("config", "--global", "core.excludesFile", str(rules))
+    tree = lab.create()
+    write(tree / "notes.txt")
+    lab.start()
+    lab.prepared(tree)
+    assert "dirty" not in lab.reasons(tree)
+    lab.git("config", "--global", "--unset", "core.excludesFile")
+    assert "dirty" in lab.reasons(tree)
